@@ -1,0 +1,3 @@
+from climop.cli import main
+
+main()
