@@ -1,0 +1,15 @@
+"""Data in one shape: readers for files and services, and the store."""
+
+from climop.data.fields import assemble, field_names, join_field, select_field, split_field
+from climop.data.files import open_dataset
+from climop.data.store import StoreWriter
+
+__all__ = [
+    "StoreWriter",
+    "assemble",
+    "field_names",
+    "join_field",
+    "open_dataset",
+    "select_field",
+    "split_field",
+]
