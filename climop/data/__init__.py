@@ -2,12 +2,14 @@
 
 from climop.data.fields import assemble, field_names, join_field, select_field, split_field
 from climop.data.files import open_dataset
+from climop.data.ingestion import ingest
 from climop.data.store import StoreWriter
 
 __all__ = [
     "StoreWriter",
     "assemble",
     "field_names",
+    "ingest",
     "join_field",
     "open_dataset",
     "select_field",

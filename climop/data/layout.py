@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +34,12 @@ class Piece:
         The file, for messages.
     preliminary
         Whether it is ERA5T, for each of its times.
+    time_bounds
+        For means, the start and end of each.
     packing
         The step to which its values were rounded.
+    chunk_starts, chunk_levels
+        The times at which the file's chunks begin, and how many levels a chunk holds.
     fault
         Why it cannot be used. That matters only if the variable is asked for.
     """
@@ -43,10 +47,13 @@ class Piece:
     array: xr.DataArray
     origin: str
     preliminary: np.ndarray = field(default_factory=lambda: np.zeros(1, bool))
+    time_bounds: np.ndarray | None = None
     packing: float = 0.0
+    chunk_starts: np.ndarray | None = None
+    chunk_levels: int = 1
     fault: str = ""
 
-    @property
+    @cached_property
     def fields(self) -> list[str]:
         """The names of its fields."""
         return [join_field(str(self.array.name), level) for level in levels_of(self.array)]
@@ -64,8 +71,15 @@ def split_pieces(ds: xr.Dataset, origin: str, units: Mapping[str, str]) -> list[
     units
         The units of variables, by either name, in place of those that the file states.
     """
+    ds = ds.copy()
+    shapes = {
+        name: array.encoding.get("chunksizes") or array.encoding.get("chunks") or ()
+        for name, array in ds.data_vars.items()
+    }
     try:
         ds = name_axes(ds)
+        for name in set(shapes) & set(ds.data_vars):
+            ds[name].encoding["chunk_sizes"] = dict(zip(ds[name].dims, shapes[name], strict=False))
         if "status" in ds.coords and "flag_meanings" in ds["status"].attrs:
             status = ds["status"]
             ds = ds.assign_coords(expver=xr.where(status == 2, 5, 1)).drop_vars("status")
@@ -110,6 +124,9 @@ def _pieces(ds: xr.Dataset, origin: str, units: Mapping[str, str]) -> Iterator[P
             versions = np.atleast_1d(array["expver"].values.astype(str))
             flags = np.broadcast_to(np.strings.lstrip(versions, "0") == "5", axes["time"][1].shape)
             piece = replace(piece, preliminary=flags[axes["time"][1]])
+        if "time_bounds" in ds.coords and "time" in axes:
+            bounds = ds["time_bounds"].values.reshape(-1, 2)[axes["time"][1]]
+            piece = replace(piece, time_bounds=bounds)
         yield piece
 
 
@@ -188,12 +205,20 @@ def _convert(
     dtype = np.dtype(np.float64 if array.dtype == np.float64 else np.float32)
     orders = {axis: order for axis, (_, order) in axes.items()}
     read = partial(_read, array.variable, orders, scale, offset, dtype, origin)
-    coords: dict[Any, Any] = {dim: array[dim].variable for dim in sizes if dim in array.coords}
+    coords: dict[Any, Any] = {
+        key: coord.variable
+        for key, coord in array.coords.items()
+        if coord.dims and not set(coord.dims) & set(axes)
+    }
     coords |= {axis: values for axis, (values, _) in axes.items()}
     data = lazy_variable(sizes, dtype, read, attrs)
     packing = abs(scale * float(array.encoding.get("scale_factor", 0)))
     converted = xr.DataArray(data, coords, name=known.name if known else name)
-    return Piece(converted, origin, packing=packing, fault=fault)
+    chunks = array.encoding.get("chunk_sizes", {})
+    starts = axes["time"][0][:: chunks.get("time", 1)] if "time" in axes else None
+    return Piece(
+        converted, origin, packing=packing, chunk_starts=starts, chunk_levels=chunks.get("level", 1), fault=fault
+    )
 
 
 def _period(array: xr.DataArray) -> dict[str, int]:

@@ -1,5 +1,7 @@
 """Join the pieces of many files into one record, along time and level."""
 
+import copy
+import itertools
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial, reduce
@@ -36,20 +38,42 @@ class Record:
         self, pieces: Iterable[Piece], attrs: Mapping[str, Any], fields: Sequence[str] | None = None
     ) -> None:
         pieces = list(pieces)
-        available = list(dict.fromkeys(field for piece in pieces for field in piece.fields))
+        available = {field: str(piece.array.name) for piece in pieces for field in piece.fields}
         if not available:
             raise ClimopError("The data holds no fields. Check that these are the right files.")
         self.fields = match_fields(fields, available) if fields else available
+        self.variables = {field: available[field] for field in self.fields}
         self.attrs = dict(attrs)
         self.pieces: dict[str, list[Piece]] = {}
         for piece in pieces:
-            if set(piece.fields) & set(self.fields):
+            if set(piece.fields) & set(self.fields) and piece.array.size:
                 if piece.fault:
                     raise ClimopError(piece.fault)
                 self.pieces.setdefault(str(piece.array.name), []).append(piece)
         self.coords = _shared_coordinates([p for group in self.pieces.values() for p in group])
         for group in self.pieces.values():
             _check_alike(group)
+
+    @property
+    def has_cases(self) -> bool:
+        """Whether it holds forecasts from many starts, or independent samples."""
+        return any({"init_time", "sample"} & set(self.sizes(name)) for name in self.pieces)
+
+    def sizes(self, name: str) -> dict[str, int]:
+        """Return the dimensions of a variable other than level, as its first piece has them."""
+        return {str(d): n for d, n in self.pieces[name][0].array.sizes.items() if d != "level"}
+
+    def chunk_starts(self, name: str) -> np.ndarray:
+        """Return the times at which the chunks of a variable's files begin."""
+        return np.concatenate([p.chunk_starts for p in self.pieces[name] if p.chunk_starts is not None])
+
+    def around(self, name: str, first: np.datetime64, last: np.datetime64) -> "Record":
+        """Return the part of the record that reading one variable over a period touches."""
+        part, group = copy.copy(self), self.pieces[name]
+        spans = [piece.array._coords["time"].values for piece in group]
+        near = [p for p, t in zip(group, spans, strict=True) if t[0] <= last and t[-1] >= first]
+        part.pieces = {name: near or group[:1]}
+        return part
 
     def times(self, name: str) -> np.ndarray | None:
         """Return the times at which a variable has all its levels; None if it has no time."""
@@ -120,6 +144,8 @@ class Record:
         coords: dict[str, Any] = dict(self.coords)
         if any("time" in group[0].array.dims for group in self.pieces.values()):
             coords["time"] = self._common_times() if times is None else times
+            if (bounds := self._time_bounds(coords["time"])) is not None:
+                coords["time_bounds"] = (("time", "bounds"), bounds)
         if (levels := level_axis(np.concatenate([*map(self.levels, self.pieces)]))).size:
             coords["level"] = levels
         data = {}
@@ -140,6 +166,16 @@ class Record:
         block = xr.Variable([*axes, *(dim for dim in at if dim not in axes)], values)
         return block.squeeze([dim for dim in axes if dim not in at]).transpose(*at).values
 
+    def _time_bounds(self, times: np.ndarray) -> np.ndarray | None:
+        bounds = np.full((len(times), 2), "NaT", TIME_DTYPE)
+        for piece in itertools.chain(*self.pieces.values()):
+            if "time" in piece.array.dims:
+                if piece.time_bounds is None:
+                    return None
+                rows, at_rows = _locate(piece.array, "time", times)
+                bounds[rows] = piece.time_bounds[at_rows]
+        return bounds
+
     def _common_times(self) -> np.ndarray:
         spans = [times for name in self.pieces if (times := self.times(name)) is not None]
         every, common = reduce(np.union1d, spans), reduce(np.intersect1d, spans)
@@ -150,7 +186,7 @@ class Record:
         if common.size < every.size:
             left = ", ".join(format_spans(every, ~np.isin(every, common)))
             log.warning("Leaving out times that some fields lack: %s.", left)
-        return common.astype(TIME_DTYPE) if common.dtype.kind == "M" else common
+        return common
 
 
 def _locate(array: xr.DataArray, axis: str, labels: np.ndarray | None) -> tuple[Any, Any]:
@@ -169,10 +205,15 @@ def _load(variable: xr.Variable, outer: Positions, rest: Mapping[str, Any]) -> n
     return block.set_dims([*outer, *(dim for dim in block.dims if dim not in outer)]).values
 
 
-def _check_agree(held: np.ndarray, new: np.ndarray, first: Piece, second: Piece, when: str) -> None:
+def agree(first: np.ndarray, second: np.ndarray, packing: float) -> bool:
+    """Tell whether two copies of a map differ only by rounding."""
     # Files that do not state their packing mostly came through GRIB's 16 bits.
-    rounding = 1e-4 * float(np.nanmax(new) - np.nanmin(new)) + first.packing + second.packing
-    if not np.allclose(held, new, rtol=1e-6, atol=rounding, equal_nan=True):
+    rounding = 1e-4 * float(np.nanmax(second) - np.nanmin(second)) + packing
+    return np.allclose(first, second, rtol=1e-6, atol=rounding, equal_nan=True)
+
+
+def _check_agree(held: np.ndarray, new: np.ndarray, first: Piece, second: Piece, when: str) -> None:
+    if not agree(held, new, first.packing + second.packing):
         raise ClimopError(
             f"{first.origin} and {second.origin} hold different values of {first.array.name}"
             f"{when}. Give only one of them."

@@ -5,6 +5,7 @@ import math
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -69,6 +70,7 @@ class StoreWriter(Store):
         field_attrs: Mapping[str, Mapping[str, Any]] | None = None,
         time_bounds: ArrayLike | None = None,
         overwrite: bool = False,
+        room: int | None = None,
     ) -> Self:
         """Start a store with no time complete.
 
@@ -90,6 +92,8 @@ class StoreWriter(Store):
             For means: the start and end of each, with shape (time, 2).
         overwrite
             Replace a store at `path`. Anything else there is never replaced.
+        room
+            For how many times the disk must have space; by default all.
         """
         if isinstance(fields, xr.Dataset):
             template = fields.copy()
@@ -116,7 +120,7 @@ class StoreWriter(Store):
             cls.check_target(path, overwrite)
             for stale in staging.glob("*/"):
                 shutil.rmtree(stale)
-            _check_space(staging, stored_bytes(template, len(rows), axis))
+            check_space(path, _stored_bytes(template, len(rows) if room is None else room, axis))
             _lay_out(staging, template, axis, rows, time_bounds is not None)
             writer = cls(staging, path, locks)
             writer._append(rows, time_bounds)
@@ -181,17 +185,14 @@ class StoreWriter(Store):
         status.write(start_index, np.broadcast_to(marks, count), sync=self.sync)
         self._publish()
 
-    def extend(self, times: ArrayLike, time_bounds: ArrayLike | None = None) -> None:
-        """Add later times, as yet incomplete."""
+    def extend(self, times: ArrayLike, time_bounds: ArrayLike | None = None, room: int | None = None) -> None:
+        """Add later times, as yet incomplete. The arguments are those of `create`."""
         rows = _ascending(times)
         _ascending(np.concatenate([self.times[-1:], rows[:1]]))
-        self.check_space(len(rows))
-        self._append(rows, time_bounds)
-
-    def check_space(self, count: int) -> None:
-        """Refuse to go on if the disk cannot hold `count` more times."""
-        ds = self.layout()
-        _check_space(self.path, stored_bytes(ds, count, self.axis) - stored_bytes(ds, 0, self.axis))
+        size = partial(_stored_bytes, self.layout(), axis=self.axis)
+        check_space(self.path, size(len(rows) if room is None else room) - size(0))
+        if rows.size:
+            self._append(rows, time_bounds)
 
     def truncate(self, length: int | None = None) -> None:
         """Keep the first `length` times; by default, those up to the last complete one."""
@@ -202,8 +203,9 @@ class StoreWriter(Store):
                 self.array(name).drop_from(length)
 
     def update_attrs(self, attrs: Mapping[str, Any]) -> None:
-        """Add or change attributes of the dataset."""
-        self.metadata[".zattrs"].update(attrs)
+        """Add or change attributes of the dataset; None removes one."""
+        merged = {**self.metadata[".zattrs"], **attrs}
+        self.metadata[".zattrs"] = {key: value for key, value in merged.items() if value is not None}
         _save_metadata(self.path, self.metadata, self.sync)
 
     def close(self) -> None:
@@ -248,7 +250,7 @@ class StoreWriter(Store):
         shutil.rmtree(old, ignore_errors=True)
 
 
-def stored_bytes(template: xr.Dataset, count: int, axis: str = "time") -> int:
+def _stored_bytes(template: xr.Dataset, count: int, axis: str) -> int:
     """Return the size of a store with the fields of `template` and `count` times."""
     total = 0
     for name, _ in locate_fields(template).values():
@@ -257,11 +259,13 @@ def stored_bytes(template: xr.Dataset, count: int, axis: str = "time") -> int:
     return total
 
 
-def _check_space(folder: Path, needed: int) -> None:
+def check_space(path: Path, needed: int) -> None:
+    """Refuse to start on `path` if its disk has less than `needed` bytes free."""
+    folder = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise ClimopError(
-            f"The store needs {decimal(needed)}, and {folder.parent} has {decimal(free)} free. "
+            f"{path} needs {decimal(needed)}, and its disk has {decimal(free)} free. "
             "Make room, or ask for fewer times or fields, or a coarser grid."
         )
 

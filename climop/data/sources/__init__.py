@@ -1,0 +1,1 @@
+"""Where ingestion gets its data: local files and four services."""

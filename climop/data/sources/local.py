@@ -1,0 +1,69 @@
+"""A record that can be read at any time: local files, and the base of the cloud stores."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+
+from climop.data import variables
+from climop.data.record import Record
+from climop.data.sources.feed import ALWAYS, Plan, Selection
+from climop.data.times import TIME_DTYPE, format_duration, format_time, time_step
+from climop.errors import ClimopError
+
+log = logging.getLogger(__name__)
+
+
+class RecordFeed:
+    """The `Feed` of an open record. By default it keeps the record's own times."""
+
+    final_until = ALWAYS
+    remote = False
+
+    def __init__(self, record: Record, names: list[str], selection: Selection, identity: str) -> None:
+        self.record, self.names, self.fields = record, names, record.fields
+        self.identity = identity
+        self.sizes: Mapping[str, Mapping[str, int]] = {
+            field: record.sizes(name) for field, name in record.variables.items()
+        }
+        self.times, self.step = np.empty(0, TIME_DTYPE), None
+        spans = {name: t for name in record.pieces if (t := record.times(name)) is not None}
+        if any(t.dtype.kind != "M" for t in spans.values()) or record.has_cases:
+            raise ClimopError(
+                "Only data on one axis of dates can be ingested. Other commands read forecasts "
+                "and samples as they are."
+            )
+        if not spans:
+            return
+        # Totals may come hourly beside six-hourly states, so the states set the times.
+        states = [t for name, t in spans.items() if not variables.describe(name).accumulated]
+        states = states or list(spans.values())
+        common = reduce(np.intersect1d, states)
+        if not common.size:
+            raise ClimopError(
+                f"The fields ({', '.join(self.fields)}) have no time in common. Choose among them "
+                "with --variables."
+            )
+        own, self.step = time_step(common), selection.step
+        if self.step is None:
+            self.step = own
+        elif own is not None and self.step % own:
+            raise ClimopError(
+                f"The data comes every {format_duration(own)}, and --step must be a multiple of that."
+            )
+        every = reduce(np.union1d, states)
+        if self.step is not None and selection.step is None:
+            every = every[(every - common[0]) % self.step == 0]
+        self.times = selection.axis(common if self.step is None else every, self.step)
+        early = selection.start is not None and selection.start + (own or 0) <= every[0]
+        late = selection.end is not None and selection.end - (own or 0) >= every[-1]
+        if own is not None and (early or late):
+            log.warning("The data covers only %s to %s.", *map(format_time, every[[0, -1]]))
+
+    def plan(self, times: np.ndarray) -> Plan:
+        return Plan([], 0)
+
+    def deliver(self, times: np.ndarray, folder: Path) -> Iterator[tuple[Record, np.ndarray]]:
+        yield self.record, times
