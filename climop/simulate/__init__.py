@@ -1,0 +1,1 @@
+"""Solvers and the GCM adapter that make training data."""
