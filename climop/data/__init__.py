@@ -4,6 +4,7 @@ from climop.data.fields import assemble, field_names, join_field, select_field, 
 from climop.data.files import open_dataset
 from climop.data.ingestion import ingest
 from climop.data.store import StoreWriter
+from climop.data.summary import summarise
 
 __all__ = [
     "StoreWriter",
@@ -14,4 +15,5 @@ __all__ = [
     "open_dataset",
     "select_field",
     "split_field",
+    "summarise",
 ]

@@ -30,9 +30,18 @@ def name_axes(ds: xr.Dataset) -> xr.Dataset:
         if axis and axis not in {*renames.values(), *ds.variables, *ds.dims}:
             renames[name] = axis
     ds = ds.rename(renames)
-    if "level" in ds.coords and _hectopascals(ds["level"]) is None:
+    for array in ds.data_vars.values():
+        chunks = array.encoding.get("preferred_chunks", {})
+        array.encoding["preferred_chunks"] = {
+            renames.get(dim, "time" if dim == "valid_time" else dim): n for dim, n in chunks.items()
+        }
+    if "time" in ds.dims and not {"time", "valid_time"} & set(ds.coords):
+        ds = ds.assign_coords(time=np.arange(ds.sizes["time"]))
+    if "level" in {*ds.dims, *ds.coords} and not (
+        "level" in ds.coords and _hectopascals(ds["level"]) is not None
+    ):
         # Isentropic, model or soil levels must not pass for pressure.
-        ds = ds.rename(level={new: old for old, new in renames.items()}.get("level", "surface"))
+        ds = ds.rename(level={new: old for old, new in renames.items()}.get("level", "layer"))
     ds = _decode(ds)
     if "lead_time" in ds.dims and {"time", "init_time"} & set(ds.dims):
         ds = ds.drop_vars("valid_time", errors="ignore")
@@ -109,7 +118,10 @@ def order_axis(name: str, coord: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
         return level_axis(pressures), np.unique(pressures, return_index=True)[1]
     if name in ("latitude", "longitude"):
         values = _exact(values)
-        if not np.isfinite(values).all() or np.abs(values).max() > (90.001, 720)[name != "latitude"]:
+        if (
+            not np.isfinite(values).all()
+            or np.abs(values).max() > (90.001, 720)[name != "latitude"]
+        ):
             raise ClimopError(f"Its {name}s are not in degrees.")
     if name == "longitude":
         return _order_longitude(values)

@@ -114,7 +114,9 @@ def select_field(ds: xr.Dataset, name: str) -> xr.DataArray:
     fields = locate_fields(ds)
     field, *others = match_fields([name], fields)
     if others:
-        raise ClimopError(f"'{name}' has several levels. Choose from: {field}, {', '.join(others)}.")
+        raise ClimopError(
+            f"'{name}' has several levels. Choose from: {field}, {', '.join(others)}."
+        )
     variable, level = fields[field]
     array = ds[variable] if level is None else ds[variable].sel(level=level, drop=True)
     array = array.rename(field)

@@ -1,25 +1,27 @@
-"""Find the files that a user means, and open each by what it holds, whatever its name."""
+"""Find the files that a user means, and open them as one dataset."""
 
 import glob
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from climop.data.layout import split_pieces
+from climop.data.formats import UNDECODED, open_file
+from climop.data.layout import Piece, split_pieces
 from climop.data.record import Record
 from climop.data.store import Store, is_store
 from climop.data.store.reader import FORMAT
 from climop.errors import ClimopError
 
+log = logging.getLogger(__name__)
+
 Source = str | PathLike[str] | xr.Dataset
 Sources = Source | Sequence[Source]
 
 _SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf", ".grib", ".grib2", ".grb", ".grb2", ".zip")
-UNDECODED: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
-"""Options for xarray that leave times to climop, which reads them at second resolution."""
 
 
 def open_dataset(
@@ -52,32 +54,62 @@ def open_dataset(
         if 0 in ds.sizes.values():
             raise ClimopError(f"{only} has no complete time. Repeat the command that began it.")
         return ds
-    return open_record(sources, variables, units).dataset()
+    pieces, attrs = _gather(sources, units, None)
+    faults = {piece.array.name: piece.fault for piece in pieces if piece.fault}
+    # A field that nobody asked for must not keep the others from opening.
+    if not variables and (sound := [p for p in pieces if p.array.name not in faults]):
+        pieces = sound
+        for name, fault in faults.items():
+            log.warning("Leaving out %s. %s", name, fault)
+    return Record(pieces, attrs, variables).dataset()
 
 
 def open_record(
-    sources: Sources, variables: Sequence[str] | None, units: Mapping[str, str] | None
+    sources: Sources,
+    variables: Sequence[str] | None,
+    units: Mapping[str, str] | None,
+    scratch: Path | None = None,
 ) -> Record:
-    """Gather the pieces of local sources. The first to set an attribute decides it."""
-    stated = {name.lower(): text for name, text in (units or {}).items()}
-    pieces, attrs = [], {}
+    """Open local sources as one record. ZIPs are unpacked below `scratch`."""
+    return Record(*_gather(sources, units, scratch), variables)
+
+
+def _gather(
+    sources: Sources, units: Mapping[str, str] | None, scratch: Path | None
+) -> tuple[list[Piece], dict[str, Any]]:
+    """Return the pieces of the sources, and their attributes, which the first to set decides."""
+    pieces: list[Piece] = []
+    attrs: dict[str, Any] = {}
     for source in expand(sources):
-        for ds, origin in _datasets(source):
-            pieces += split_pieces(ds, origin, stated)
+        if isinstance(source, xr.Dataset):
+            contents = iter(
+                [(xr.decode_cf(source, decode_coords=False, **UNDECODED), "the dataset")]
+            )
+        else:
+            contents = open_file(source, scratch)
+        for ds, origin in contents:
+            pieces += split_pieces(ds, origin, units or {})
             attrs = {**ds.attrs, **attrs}
     attrs.pop(FORMAT, None)
-    return Record(pieces, attrs, variables)
+    return pieces, attrs
+
+
+def listed(sources: Sources) -> list[Source]:
+    """Return one source, or several, as a list."""
+    return [sources] if isinstance(sources, str | PathLike | xr.Dataset) else list(sources)
 
 
 def expand(sources: Sources) -> list[Path | xr.Dataset]:
     """Resolve globs and folders into files, stores and datasets."""
     found: list[Path | xr.Dataset] = []
-    for source in [sources] if isinstance(sources, str | PathLike | xr.Dataset) else sources:
+    for source in listed(sources):
         if isinstance(source, xr.Dataset):
             found.append(source)
             continue
         path = Path(source).expanduser()
-        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        matches = (
+            [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))
+        )
         if not matches:
             raise ClimopError(f"No file matches {source}. Check the path.")
         for match in matches:
@@ -94,16 +126,3 @@ def expand(sources: Sources) -> list[Path | xr.Dataset]:
 
 def _is_zarr(path: Path) -> bool:
     return any((path / name).exists() for name in (".zgroup", "zarr.json"))
-
-
-def _datasets(source: Path | xr.Dataset) -> Iterator[tuple[xr.Dataset, str]]:
-    if isinstance(source, xr.Dataset):
-        yield source, "the dataset"
-    elif is_store(source):
-        yield Store(source).layout(), str(source)
-    else:
-        try:
-            options = {"engine": "zarr", "consolidated": False} if source.is_dir() else {}
-            yield xr.open_dataset(source, **{"engine": "netcdf4", **options}, **UNDECODED), str(source)
-        except (OSError, ValueError) as error:
-            raise ClimopError(f"Cannot read {source} ({error}). Fetch it again.") from error

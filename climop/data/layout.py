@@ -12,8 +12,9 @@ import xarray as xr
 
 from climop.data import variables
 from climop.data.axes import name_axes, order_axis
-from climop.data.fields import ABSENT, LEADING, join_field, levels_of, split_field
+from climop.data.fields import ABSENT, LEADING, canonical_field, join_field, levels_of, split_field
 from climop.data.lazy import Positions, as_index, lazy_variable, take
+from climop.data.times import time_step
 from climop.data.units import conversion
 from climop.errors import ClimopError
 
@@ -71,15 +72,9 @@ def split_pieces(ds: xr.Dataset, origin: str, units: Mapping[str, str]) -> list[
     units
         The units of variables, by either name, in place of those that the file states.
     """
-    ds = ds.copy()
-    shapes = {
-        name: array.encoding.get("chunksizes") or array.encoding.get("chunks") or ()
-        for name, array in ds.data_vars.items()
-    }
+    units = {name.lower(): text for name, text in units.items()}
     try:
         ds = name_axes(ds)
-        for name in set(shapes) & set(ds.data_vars):
-            ds[name].encoding["chunk_sizes"] = dict(zip(ds[name].dims, shapes[name], strict=False))
         if "status" in ds.coords and "flag_meanings" in ds["status"].attrs:
             status = ds["status"]
             ds = ds.assign_coords(expver=xr.where(status == 2, 5, 1)).drop_vars("status")
@@ -98,7 +93,7 @@ def _pieces(ds: xr.Dataset, origin: str, units: Mapping[str, str]) -> Iterator[P
         for axis in ("time", "member", "level", *_HORIZONTAL)
         if axis in ds.coords and ds[axis].dims in ((), (axis,)) and ds[axis].size
     }
-    for name, array in ds.data_vars.items():
+    for name, array in ds.rename(_precipitation(ds)).data_vars.items():
         mapped = set(_HORIZONTAL) <= set(array.dims)
         if array.dtype.kind not in "biuf" or ("latitude" in ds.dims and not array.ndim):
             continue
@@ -134,21 +129,27 @@ def _identify(
     name: str, array: xr.DataArray, origin: str
 ) -> tuple[variables.Variable | None, float | None]:
     """Return a map's entry in the table, and its level if only a name gives that."""
-    known = variables.find(re.sub(r"(?<=precipitation)_\d+hr$", "", name))
+    known = variables.find("tp" if _period(name) else name)
     if "level" in array.dims:
         return (known if known and known.kind == "level" else None), None
     if known is None:
-        variable, level = split_field(name.lower())
-        return (variables.find(variable), level) if level else (None, None)
+        variable, level = split_field(canonical_field(name))
+        return (
+            (variables.find(variable) or variables.describe(variable), level)
+            if level
+            else (None, None)
+        )
     if known.kind != "level" or "level" in array.coords:
         return known, None
     height, near_surface = _HEIGHTS.get(known.name, (0, ""))
     if height and re.search(rf"\b{height} ?m\b", str(array.attrs.get("long_name", ""))):
         return variables.VARIABLES[near_surface], None
-    spellings = "|".join((name, known.name, known.era5_name))
-    hint = re.search(rf"(?<![a-z0-9])(?:{spellings})_?(\d+)(?:hpa)?(?![a-z0-9])", Path(origin).stem)
+    spellings = "|".join((name.lower(), known.name, known.era5_name))
+    hint = re.search(
+        rf"(?<![a-z0-9])(?:{spellings})_?(\d+)(hpa)?(?![a-z0-9])", Path(origin).stem.lower()
+    )
     # In a file's name, u10 is the wind at 10 m and u_1 a part number; leave those alone.
-    if hint and int(hint[1]) in variables.PRESSURE_LEVELS and int(hint[1]) > 100:
+    if hint and int(hint[1]) in variables.PRESSURE_LEVELS and (hint[2] or int(hint[1]) > 100):
         return known, float(hint[1])
     if known.name == "z" and _is_orography(array):
         return variables.VARIABLES["zs"], None
@@ -164,7 +165,8 @@ def _is_orography(array: xr.DataArray) -> bool:
     if array.sizes.get("time", 1) > 1:
         first, last = array.isel(time=0).values, array.isel(time=-1).values
         return bool(np.allclose(first, last, atol=2) or np.isnan(first + last).all())
-    return bool(array.min() < 1000)
+    # Mountains rise far above the lowest ground; no pressure surface varies so.
+    return bool(array.max() > 10 * abs(array.min()))
 
 
 def _convert(
@@ -179,7 +181,7 @@ def _convert(
     if stated:
         attrs["units"] = stated
     scale, offset, fault = 1.0, 0.0, ""
-    if known and str(attrs.get("units", "")).strip():
+    if known and known.units and str(attrs.get("units", "")).strip():
         if linear := conversion(str(attrs["units"]), known):
             (scale, offset), attrs = linear, attrs | known.attrs
         else:
@@ -189,7 +191,12 @@ def _convert(
                 "--variables."
             )
     if known and known.accumulated:
-        attrs |= _period(array)
+        attrs |= _period(name)
+        if attrs.get(variables.PERIOD) == 0:
+            fault = (
+                f"{name} in {origin} is a total at step 0 of a forecast, where it is always zero. "
+                "Leave it out with --variables."
+            )
 
     if "level" in axes and ABSENT in attrs:
         present = ~np.isin(axes["level"][0], attrs.pop(ABSENT))
@@ -199,7 +206,10 @@ def _convert(
     array = array.squeeze(lone) if "latitude" in array.dims else array
     sizes = {str(dim): size for dim, size in array.sizes.items()}
     sizes |= {axis: len(values) for axis, (values, _) in axes.items()}
-    rank = {dim: i - len(LEADING) for i, dim in enumerate(LEADING)} | {"latitude": 1, "longitude": 2}
+    rank = {dim: i - len(LEADING) for i, dim in enumerate(LEADING)} | {
+        "latitude": 1,
+        "longitude": 2,
+    }
     sizes = dict(sorted(sizes.items(), key=lambda item: rank.get(item[0], 0)))
 
     dtype = np.dtype(np.float64 if array.dtype == np.float64 else np.float32)
@@ -214,16 +224,36 @@ def _convert(
     data = lazy_variable(sizes, dtype, read, attrs)
     packing = abs(scale * float(array.encoding.get("scale_factor", 0)))
     converted = xr.DataArray(data, coords, name=known.name if known else name)
-    chunks = array.encoding.get("chunk_sizes", {})
+    chunks = array.encoding.get("preferred_chunks", {})
     starts = axes["time"][0][:: chunks.get("time", 1)] if "time" in axes else None
     return Piece(
-        converted, origin, packing=packing, chunk_starts=starts, chunk_levels=chunks.get("level", 1), fault=fault
+        converted,
+        origin,
+        packing=packing,
+        chunk_starts=starts,
+        chunk_levels=chunks.get("level", 1),
+        fault=fault,
     )
 
 
-def _period(array: xr.DataArray) -> dict[str, int]:
+def _precipitation(ds: xr.Dataset) -> dict[str, str]:
+    """Of WeatherBench 2's totals over several periods, name the shortest as precipitation."""
+    sums = (re.fullmatch(r"total_precipitation_(\d+)hr", str(name)) for name in ds.data_vars)
+    hours = min((int(match[1]) for match in sums if match), default=0)
+    hourly = (
+        hours and "time" in ds.dims and time_step(np.unique(ds["time"])) == np.timedelta64(1, "h")
+    )
+    if not hours or (hourly and "total_precipitation" in ds):
+        return {}
+    sampled = (
+        {"total_precipitation": "total_precipitation_1hr"} if "total_precipitation" in ds else {}
+    )
+    return sampled | {f"total_precipitation_{hours}hr": f"tp_{hours}hr"}
+
+
+def _period(name: str) -> dict[str, int]:
     """Return how long a total covers, where its name says so."""
-    hours = re.search(r"_(\d+)hr$", str(array.name))
+    hours = re.fullmatch(r"tp_(\d+)hr", name)
     return {variables.PERIOD: 3600 * int(hours[1])} if hours else {}
 
 
@@ -244,7 +274,7 @@ def _read(
         indexers[dim], within[dim] = as_index(held), np.searchsorted(held, wanted)
     try:
         values = source.isel(indexers).values
-    except RuntimeError as error:
+    except (RuntimeError, OSError) as error:
         raise ClimopError(f"{origin} is damaged ({error}). Fetch it again.") from error
     for axis, positions in enumerate(within.values()):
         values = take(values, axis, positions)

@@ -41,7 +41,7 @@ class Record:
         available = {field: str(piece.array.name) for piece in pieces for field in piece.fields}
         if not available:
             raise ClimopError("The data holds no fields. Check that these are the right files.")
-        self.fields = match_fields(fields, available) if fields else available
+        self.fields = match_fields(fields, available) if fields else list(available)
         self.variables = {field: available[field] for field in self.fields}
         self.attrs = dict(attrs)
         self.pieces: dict[str, list[Piece]] = {}
@@ -65,7 +65,9 @@ class Record:
 
     def chunk_starts(self, name: str) -> np.ndarray:
         """Return the times at which the chunks of a variable's files begin."""
-        return np.concatenate([p.chunk_starts for p in self.pieces[name] if p.chunk_starts is not None])
+        return np.concatenate(
+            [p.chunk_starts for p in self.pieces[name] if p.chunk_starts is not None]
+        )
 
     def around(self, name: str, first: np.datetime64, last: np.datetime64) -> "Record":
         """Return the part of the record that reading one variable over a period touches."""
@@ -151,7 +153,9 @@ class Record:
         data = {}
         for name, (piece, *_) in self.pieces.items():
             first, attrs = piece.array, dict(piece.array.attrs)
-            sizes = {str(d): len(coords[str(d)]) if d in coords else n for d, n in first.sizes.items()}
+            sizes = {
+                str(d): len(coords[str(d)]) if d in coords else n for d, n in first.sizes.items()
+            }
             present = np.isin(levels, self.levels(name))
             if "level" in sizes and not present.all():
                 attrs[ABSENT] = levels[~present].tolist()

@@ -5,7 +5,7 @@ import math
 import os
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -44,13 +44,25 @@ class Block:
 
 @dataclass(frozen=True)
 class Transfer:
-    """How the values of a record become those of a store."""
+    """How the values of a record become those of a store.
+
+    Attributes
+    ----------
+    periods
+        For each total, how long one of its values covers.
+    land
+        Where ocean fields that come without a mask get one.
+    seamless
+        Whether a hole in a map of the atmosphere can only be a part that failed to arrive.
+    """
 
     record: Record
     step: np.timedelta64 | None
     periods: Mapping[str, np.timedelta64]
     grid: Grid | None
     regrid: Callable[[np.ndarray], np.ndarray] | None
+    land: np.ndarray | None
+    seamless: bool
 
     @classmethod
     def prepare(
@@ -59,6 +71,7 @@ class Transfer:
         grid: Grid | None,
         step: np.timedelta64 | None,
         accumulation: np.timedelta64 | None,
+        seamless: bool = False,
     ) -> Self:
         """Check that a record can be stored on `grid` at `step`."""
         for name, (piece, *_) in record.pieces.items():
@@ -70,7 +83,11 @@ class Transfer:
                 )
         periods = {name: find_period(record, name, step, accumulation) for name in record.pieces}
         totals = {name: period for name, period in periods.items() if period is not None}
-        return cls(record, step, totals, grid, grid and _regridder(record, grid))
+        land = None
+        if "lsm" in record.pieces and any(variables.describe(n).masked for n in record.pieces):
+            land = record.read("lsm", None)[0][0, 0] > 0.5
+        regrid = _regridder(record, grid) if grid else None
+        return cls(record, step, totals, grid, regrid, land, seamless)
 
     @property
     def timed(self) -> list[str]:
@@ -84,11 +101,14 @@ class Transfer:
         if self.grid:
             coords |= {"latitude": self.grid.latitude, "longitude": self.grid.longitude}
         template = label_axes(xr.Dataset(coords=coords, attrs=source.attrs))
+        if self.regrid:
+            shape = "x".join(str(source.sizes[axis]) for axis in ("latitude", "longitude"))
+            template.attrs["regridded"] = f"conservatively, from {shape} to {self.grid}"
         for name in self.record.pieces:
             array = source[name]
             if name in self.timed:
-                shape = [template.sizes.get(dim, size) for dim, size in array.sizes.items()]
-                values = np.broadcast_to(np.float32(np.nan), shape)
+                sizes = [template.sizes.get(dim, size) for dim, size in array.sizes.items()]
+                values = np.broadcast_to(np.float32(np.nan), sizes)
             else:
                 values = self._finish(name, array.values, None)
                 if np.isnan(values).all():
@@ -118,6 +138,9 @@ class Transfer:
         total, standing = None, np.int8(2)
         for terms in np.array_split(inputs, math.ceil(inputs.shape[1] / batch), axis=1):
             values, ranks = self.record.read(name, terms.ravel(), levels if levels.size else None)
+            known = variables.VARIABLES.get(name)
+            if self.seamless and known and not known.masked:
+                ranks[np.isnan(values.reshape(*ranks.shape, -1).min(axis=-1))] = 0
             values = self._finish(name, values, terms.ravel())
             if inputs.shape[1] > 1:
                 values = values.reshape(*terms.shape, *values.shape[1:]).sum(1, np.float64)
@@ -126,13 +149,20 @@ class Transfer:
         fields = [join_field(name, level) for level in levels.tolist() or [None]]
         by_level = np.asarray(total, np.float32).swapaxes(0, 1)
         return Block(
-            times, dict(zip(fields, by_level, strict=True)), dict(zip(fields, standing.T, strict=True))
+            times,
+            dict(zip(fields, by_level, strict=True)),
+            dict(zip(fields, standing.T, strict=True)),
         )
 
     def _finish(self, name: str, values: np.ndarray, times: np.ndarray | None) -> np.ndarray:
         if "latitude" not in self.record.sizes(name):
             return values
-        _check_range(variables.describe(name), values, times)
+        known = variables.describe(name)
+        if known.masked and self.land is not None:
+            # Operational analyses put a placeholder on land, which would leak into coastal cells.
+            unmasked = ~np.isnan(values).any(axis=(-2, -1), keepdims=True)
+            values = np.where(unmasked & self.land, np.nan, values)
+        _check_range(known, values, times)
         if self.regrid is None:
             return values
         if name == "slt":
@@ -187,7 +217,9 @@ def _regridder(record: Record, grid: Grid) -> Callable[[np.ndarray], np.ndarray]
     return conservative(latitude, longitude, grid.latitude, grid.longitude, coverage)
 
 
-def _check_range(variable: variables.Variable, values: np.ndarray, times: np.ndarray | None) -> None:
+def _check_range(
+    variable: variables.Variable, values: np.ndarray, times: np.ndarray | None
+) -> None:
     largest = float(np.finfo(np.float32).max)
     low, high = np.clip(variable.bounds, -largest, largest)
     if np.fmin.reduce(values, None) < low or np.fmax.reduce(values, None) > high:
@@ -200,7 +232,7 @@ def _check_range(variable: variables.Variable, values: np.ndarray, times: np.nda
         )
 
 
-Spread = Callable[[Transfer, np.ndarray], Iterator[Block]]
+Spread = Callable[[Transfer, np.ndarray], Generator[Block, None, None]]
 
 
 @contextmanager
@@ -213,7 +245,7 @@ def dask_workers(scheduler: str | None, workers: int | None, remote: bool) -> It
         from dask.threaded import get
 
         count = workers or (_CONNECTIONS if remote else min(os.cpu_count() or 1, 4))
-        # Each open netCDF file keeps a cache of chunks.
+        # Each open netCDF file keeps a cache of chunks, so few may stay open.
         with ThreadPoolExecutor(count) as pool, xr.set_options(file_cache_maxsize=count + 2):
             yield partial(_blocks, partial(get, pool=pool), count)
         return
@@ -222,12 +254,16 @@ def dask_workers(scheduler: str | None, workers: int | None, remote: bool) -> It
     try:
         client = Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise ClimopError(f"No Dask scheduler answers at {scheduler}. Check the address.") from error
+        raise ClimopError(
+            f"No Dask scheduler answers at {scheduler}. Check the address."
+        ) from error
     with client:
         yield partial(_blocks, client.get, workers or max(sum(client.nthreads().values()), 2))
 
 
-def _blocks(get: Callable, ahead: int, transfer: Transfer, times: np.ndarray) -> Iterator[Block]:
+def _blocks(
+    get: Callable, ahead: int, transfer: Transfer, times: np.ndarray
+) -> Generator[Block, None, None]:
     def compute(block: np.ndarray) -> Block:
         graph = {f"{n}-{uuid.uuid4().hex}": (transfer.task(n, block),) for n in transfer.timed}
         parts = get(graph, list(graph))

@@ -15,6 +15,9 @@ PRESSURE_LEVELS = (
 )
 """ERA5's 37 pressure levels, in hPa."""
 
+WEATHERBENCH_LEVELS = (50, 100, 150, 200, 250, 300, 400, 500, 600, 700, 850, 925, 1000)
+"""The 13 of them that WeatherBench 2 and ECMWF's open data have."""
+
 PERIOD = "accumulation_seconds"
 """The attribute that says how long a period, ending at its time, a total covers."""
 

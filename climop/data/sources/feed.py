@@ -7,15 +7,33 @@ from typing import Protocol
 
 import numpy as np
 
+from climop.data import variables
+from climop.data.fields import canonical_field, join_field, split_field
 from climop.data.record import Record
-from climop.data.times import format_time
-from climop.errors import ClimopError
+from climop.data.times import format_duration, format_time
+from climop.errors import ClimopError, suggest
 from climop.sphere import Grid
 
 HOUR = np.timedelta64(3600, "s")
 DEFAULT_STEP = 6 * HOUR
 NEVER = np.datetime64("0001-01-01", "s")
 ALWAYS = np.datetime64("99999-01-01", "s")
+QUARTER_DEGREE = {"latitude": 721, "longitude": 1440}
+ERA5_CREDIT = (
+    "Contains modified Copernicus Climate Change Service information (ERA5), under CC-BY 4.0. "
+    "Neither the European Commission nor ECMWF is responsible for its use."
+)
+
+
+def now() -> np.datetime64:
+    """Return the present time, in UTC."""
+    return np.datetime64("now", "s")
+
+
+def quarter_degree_sizes(field: str) -> dict[str, int]:
+    """Return the dimensions of a field that a service delivers at 0.25°."""
+    static = variables.describe(split_field(field)[0]).kind == "static"
+    return QUARTER_DEGREE if static else {"time": 1, **QUARTER_DEGREE}
 
 
 @dataclass(frozen=True)
@@ -52,6 +70,31 @@ class Selection:
             if anchor is not None and (aligned := times[(times - anchor) % step == 0]).size:
                 break
         return np.arange(aligned[0], aligned[-1] + step, step)
+
+    def step_on(self, spacing: np.timedelta64) -> np.timedelta64:
+        """Return the step, six hours by default, for data that comes at `spacing`."""
+        step = DEFAULT_STEP if self.step is None else self.step
+        if step % spacing:
+            raise ClimopError(
+                f"The data comes every {format_duration(spacing)}. Make --step a multiple of that."
+            )
+        return step
+
+    def era5_fields(self, all_levels: Sequence[int]) -> list[str]:
+        """Return the fields as climop spells them; a bare ``z`` stands for `all_levels`."""
+        offered = [name for name, known in variables.VARIABLES.items() if known.era5_name]
+        fields: list[str] = []
+        for asked in self.variables or ():
+            name, level = split_field(canonical_field(asked))
+            if name not in offered:
+                raise ClimopError(f"climop knows no ERA5 field '{asked}'. {suggest(name, offered)}")
+            aloft = variables.VARIABLES[name].kind == "level"
+            if level is not None and not (aloft and level in variables.PRESSURE_LEVELS):
+                levels = ", ".join(map(str, variables.PRESSURE_LEVELS)) if aloft else "none"
+                raise ClimopError(f"ERA5 has no {asked}. The levels of {name} are: {levels}.")
+            chosen = all_levels if aloft and level is None else [level]
+            fields += [join_field(name, each) for each in chosen]
+        return list(dict.fromkeys(fields))
 
     def require(self, source: str, *names: str) -> None:
         """Refuse to fetch a whole archive because an option was forgotten."""

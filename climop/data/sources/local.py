@@ -10,7 +10,7 @@ import numpy as np
 from climop.data import variables
 from climop.data.record import Record
 from climop.data.sources.feed import ALWAYS, Plan, Selection
-from climop.data.times import TIME_DTYPE, format_duration, format_time, time_step
+from climop.data.times import TIME_DTYPE, format_time, time_step
 from climop.errors import ClimopError
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,9 @@ class RecordFeed:
     final_until = ALWAYS
     remote = False
 
-    def __init__(self, record: Record, names: list[str], selection: Selection, identity: str) -> None:
+    def __init__(
+        self, record: Record, names: list[str], selection: Selection, identity: str
+    ) -> None:
         self.record, self.names, self.fields = record, names, record.fields
         self.identity = identity
         self.sizes: Mapping[str, Mapping[str, int]] = {
@@ -49,17 +51,16 @@ class RecordFeed:
         own, self.step = time_step(common), selection.step
         if self.step is None:
             self.step = own
-        elif own is not None and self.step % own:
-            raise ClimopError(
-                f"The data comes every {format_duration(own)}, and --step must be a multiple of that."
-            )
+        elif own is not None:
+            self.step = selection.step_on(own)
         every = reduce(np.union1d, states)
         if self.step is not None and selection.step is None:
             every = every[(every - common[0]) % self.step == 0]
         self.times = selection.axis(common if self.step is None else every, self.step)
-        early = selection.start is not None and selection.start + (own or 0) <= every[0]
-        late = selection.end is not None and selection.end - (own or 0) >= every[-1]
-        if own is not None and (early or late):
+        reach = self.step or own or 0
+        early = selection.start is not None and selection.start + reach <= every[0]
+        late = selection.end is not None and selection.end - reach >= every[-1]
+        if reach and (early or late):
             log.warning("The data covers only %s to %s.", *map(format_time, every[[0, -1]]))
 
     def plan(self, times: np.ndarray) -> Plan:

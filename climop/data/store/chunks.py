@@ -102,7 +102,9 @@ class ChunkedArray:
     def _runs(self, rows: np.ndarray) -> Iterator[tuple[slice, int, int]]:
         """Yield runs of rows that adjoin in a chunk: their places, the chunk, the row within."""
         breaks = np.flatnonzero((np.diff(rows) != 1) | (rows[1:] % self.chunks[0] == 0)) + 1
-        for first, stop in itertools.pairwise([0, *breaks.tolist(), len(rows)] if len(rows) else []):
+        for first, stop in itertools.pairwise(
+            [0, *breaks.tolist(), len(rows)] if len(rows) else []
+        ):
             yield slice(first, stop), *divmod(int(rows[first]), self.chunks[0])
 
     def write(self, start: int, values: np.ndarray, plane: tuple = (), sync: bool = False) -> None:
