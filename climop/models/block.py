@@ -1,0 +1,71 @@
+"""The block that the spherical and planar operators share.
+
+Activations are (*space, batch, channel). Weights stay float32 while training, and are cast to
+the activations' dtype where they are used.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from climop.models.config import ModelConfig
+
+# Bytes of hidden activations that the MLP works on at a time, so that they stay in the cache.
+_TILE_BYTES = 2**21
+
+
+class Linear(nn.Linear):
+    """A linear layer that computes in its input's dtype."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
+
+
+def mix_complex(modal: Tensor, weight: Tensor) -> Tensor:
+    """Multiply by complex matrices, in real arithmetic.
+
+    `modal` is (mode, row, 2, batch, channel) and `weight` (mode, 2, channel, channel); the axes
+    of length 2 hold real and imaginary parts. All rows of a mode share its matrix.
+    """
+    real, imaginary = modal.unbind(2)
+    turned = torch.stack([-imaginary, real], dim=2)
+    along, across = weight.unbind(1)
+    mixed = torch.bmm(modal.flatten(1, 3), along).baddbmm_(turned.flatten(1, 3), across)
+    return mixed.view(modal.shape)
+
+
+class Block(nn.Module):
+    """x + filter(x), followed by x + MLP(norm(x)).
+
+    The MLP is gated (SwiGLU), because advection is a product of fields. It has the weights of
+    a plain MLP whose hidden layer is `mlp_ratio` times the width.
+    """
+
+    def __init__(self, spectral_filter: nn.Module, config: ModelConfig) -> None:
+        super().__init__()
+        self.act = config.act
+        hidden = max(8 * round(config.width * config.mlp_ratio / 12), 8)
+        if self.act == "gelu":
+            hidden = int(config.width * config.mlp_ratio)
+        else:
+            self.gate = Linear(config.width, hidden)
+        self.filter = spectral_filter
+        self.norm = config.norm
+        self.value = Linear(config.width, hidden)
+        self.output = Linear(hidden, config.width)
+
+    def _mlp(self, x: Tensor) -> Tensor:
+        h = functional.layer_norm(x, x.shape[-1:]) if self.norm else x
+        if self.act == "gelu":
+            return self.output(functional.gelu(self.value(h))).add_(x)
+        return self.output(functional.silu(self.gate(h)) * self.value(h)).add_(x)
+
+    def forward(self, x: Tensor, *context: Any) -> Tensor:
+        x = (self.filter(x, *context) + x).contiguous()
+        points = x.view(-1, x.shape[-1])
+        tile = max(_TILE_BYTES // (self.value.out_features * x.element_size()), 1024)
+        if x.is_cuda or len(points) < 2 * tile:
+            return self._mlp(points).view(x.shape)
+        return torch.cat([self._mlp(part) for part in points.split(tile)]).view(x.shape)

@@ -1,0 +1,30 @@
+"""The settings that shape a network."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from climop.settings import Settings, lower
+
+
+class ModelConfig(Settings):
+    """A network's architecture. The limits lie well above real use."""
+
+    arch: Annotated[Literal["sfno", "fno"], BeforeValidator(lower)] = "sfno"
+    width: int = Field(64, ge=2, le=2048)
+    depth: int = Field(4, ge=1, le=64)
+    mlp_ratio: float = Field(2.0, gt=0, le=16)
+    norm: bool = True
+    # Degrees (SFNO) or wavenumbers along an axis (FNO) that the filters keep; None keeps all.
+    modes: int | None = Field(None, ge=2, le=1440)
+    # Filter weights are interpolated between this many degrees; None frees every degree.
+    knots: int | None = Field(None, ge=2, le=1440)
+    # SFNO: latitudes of a coarser Gauss grid for the blocks.
+    inner_latitudes: int | None = Field(None, ge=4, le=1440)
+    # SFNO: also give the encoder the eastward and northward derivatives of its inputs.
+    gradients: bool = False
+    # FNO: zeros added to each axis that is not periodic, as a share of its length.
+    padding: float = Field(0.125, ge=0, le=1)
+    # FNO: give the encoder each point's position.
+    position: bool = True
+    act: str = "swiglu"
