@@ -46,6 +46,10 @@ def name_axes(ds: xr.Dataset) -> xr.Dataset:
     if "lead_time" in ds.dims and {"time", "init_time"} & set(ds.dims):
         ds = ds.drop_vars("valid_time", errors="ignore")
         return ds if "init_time" in ds.variables else ds.rename(time="init_time")
+    foreign = "lead_time" in renames.values() and ds["lead_time"].dtype.kind == "m"
+    if foreign and "time" in ds.coords and "valid_time" not in ds.coords:
+        # One start or one lead of a forecast, whose time is that of its start.
+        ds = ds.assign_coords(valid_time=ds["time"] + ds["lead_time"])
     if "valid_time" in ds.coords and "init_time" not in ds.dims:
         valid = ds["valid_time"].variable
         ds = ds.drop_vars(["valid_time", "time", "lead_time"], errors="ignore")

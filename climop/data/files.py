@@ -107,9 +107,7 @@ def expand(sources: Sources) -> list[Path | xr.Dataset]:
             found.append(source)
             continue
         path = Path(source).expanduser()
-        matches = (
-            [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))
-        )
+        matches = [path] if path.exists() else _glob(path)
         if not matches:
             raise ClimopError(f"No file matches {source}. Check the path.")
         for match in matches:
@@ -122,6 +120,11 @@ def expand(sources: Sources) -> list[Path | xr.Dataset]:
     if not found:
         raise ClimopError("No data was given. Name a file or a store.")
     return found
+
+
+def _glob(pattern: Path) -> list[Path]:
+    # Path.glob takes no absolute pattern, and would match hidden work folders.
+    return sorted(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
 
 
 def _is_zarr(path: Path) -> bool:

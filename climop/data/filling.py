@@ -14,12 +14,17 @@ from climop.data.sources.feed import Feed
 from climop.data.store import Status, Store, StoreWriter
 from climop.data.times import format_duration, format_spans, format_time, parse_duration
 from climop.data.transfer import Block, Transfer
+from climop.data.variables import PERIOD
 from climop.errors import ClimopError
 
 log = logging.getLogger(__name__)
 
 _ANEW = "Give --overwrite to replace it, or a new --out."
 _HOPELESS = np.timedelta64(31, "D")
+
+
+def _spell(step: np.timedelta64 | None) -> str:
+    return "uneven" if step is None else format_duration(step)
 
 
 def schedule(store: Store | None, feed: Feed) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +40,9 @@ def schedule(store: Store | None, feed: Feed) -> tuple[np.ndarray, np.ndarray]:
         )
     if not (axis.size and feed.times.size):
         return axis, axis[:0]
-    if own != "uneven" and feed.step is not None and own != format_duration(feed.step):
+    if own == "uneven" and len(axis) == 1:
+        own = _spell(feed.step)
+    if own != "uneven" and feed.step is not None and own != _spell(feed.step):
         raise ClimopError(f"{store.path} has a step of {own}. Give --step {own} to extend it.")
     if own == "uneven":
         later = feed.times[feed.times > axis[-1]]
@@ -85,8 +92,7 @@ class Filling:
         if "time_bounds" in template.coords:
             self._bounds = template["time_bounds"].values
         if self._writer is None:
-            step = "uneven" if self._feed.step is None else format_duration(self._feed.step)
-            attrs = {"ingested_from": self._feed.names, "ingest_step": step}
+            attrs = {"ingested_from": self._feed.names, "ingest_step": _spell(self._feed.step)}
             writer = StoreWriter.create(self._path, template, attrs=attrs, room=room)
             self._writer = self._stack.enter_context(writer)
         else:
@@ -112,6 +118,8 @@ class Filling:
         if not self._written:
             known = len(self._writer.times)
             bounds = None if self._bounds is None else self._bounds[known:]
+            if known == 1:
+                self._writer.update_attrs({"ingest_step": _spell(self._feed.step)})
             self._writer.extend(self._axis[known:], bounds, room=0)
             names = dict.fromkeys([*self._writer.attrs["ingested_from"], *self._feed.names])
             self._writer.update_attrs({"ingested_from": list(names)})
@@ -157,8 +165,9 @@ def _check_layout(store: Store, template: xr.Dataset) -> None:
         ):
             raise ClimopError(f"{store.path} differs from the new data in {name}. {_ANEW}")
     for name, array in template.data_vars.items():
-        if array.attrs.get("units") != layout[name].attrs.get("units"):
-            raise ClimopError(f"{store.path} has {name} in other units. {_ANEW}")
+        for key in ("units", PERIOD):
+            if array.attrs.get(key) != layout[name].attrs.get(key):
+                raise ClimopError(f"{store.path} has {name} with other {key}. {_ANEW}")
 
 
 def _check_same_data(

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from climop.data import variables
@@ -80,24 +81,25 @@ def _open_with_xarray(path: Path, kind: str) -> xr.Dataset:
             warnings.simplefilter("ignore", xr.SerializationWarning)
             ds = xr.open_dataset(path.absolute(), **options)
         if kind == "classic":
-            _check_length(path, ds)
-    except (OSError, ValueError, TypeError, IndexError) as error:
+            _check_length(path)
+    except (OSError, ValueError, TypeError, IndexError, RuntimeError) as error:
         raise ClimopError(f"{path} is damaged or cut short ({error}). Fetch it again.") from error
     return ds
 
 
-def _check_length(path: Path, ds: xr.Dataset) -> None:
+def _check_length(path: Path) -> None:
     """Refuse a cut netCDF3 file, whose missing values the netCDF library would read as zeros."""
+    import netCDF4
     from scipy.io import netcdf_file
 
-    least = sum(v.size * v.encoding["dtype"].itemsize for v in ds.variables.values())
-    if path.stat().st_size < least:
-        raise ValueError(f"its values alone need {least} bytes")
-    with path.open("rb") as file:
-        # SciPy's reader goes by the offsets in the header, but knows no 64-bit data format.
-        if file.read(4) != b"CDF\x05":
-            file.seek(0)
-            netcdf_file(file, mmap=True).close()
+    content = np.memmap(path, mode="r")
+    if bytes(content[:4]) != b"CDF\x05":
+        netcdf_file(path, mmap=True).close()
+        return
+    # SciPy lacks the 64-bit data format. In memory, the netCDF library does notice the end.
+    with netCDF4.Dataset(path.name, memory=content.data) as ds:
+        for variable in ds.variables.values():
+            variable[(slice(-1, None),) * variable.ndim]
 
 
 def _unpack(path: Path, scratch: Path | None) -> list[Path]:

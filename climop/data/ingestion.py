@@ -1,5 +1,6 @@
 """Fill a store from a source: plan what is missing, fetch it, and report what stays missing."""
 
+import errno
 import hashlib
 import math
 import shutil
@@ -141,9 +142,14 @@ def _work_folder(store: Path) -> Iterator[Path]:
         shutil.rmtree(folder / "unpacked", ignore_errors=True)
         try:
             yield folder
-        except BaseException:
+        except BaseException as error:
             if not any(folder.glob("*.zarr")) and not any(folder.glob("downloads/*.json")):
                 shutil.rmtree(folder)
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise ClimopError(
+                    f"The disk of {store} is full. Make room and repeat the command: it continues "
+                    "where it stopped."
+                ) from error
             raise
         shutil.rmtree(folder)
 

@@ -95,7 +95,8 @@ def _pieces(ds: xr.Dataset, origin: str, units: Mapping[str, str]) -> Iterator[P
     }
     for name, array in ds.rename(_precipitation(ds)).data_vars.items():
         mapped = set(_HORIZONTAL) <= set(array.dims)
-        if array.dtype.kind not in "biuf" or ("latitude" in ds.dims and not array.ndim):
+        # Text, and the dummy integers that carry a projection's attributes, are no fields.
+        if array.dtype.kind not in ("biuf" if array.ndim else "f"):
             continue
         if mapped and not set(_HORIZONTAL) <= set(ordered):
             raise ClimopError("Its latitude and longitude have no values.")
@@ -103,7 +104,7 @@ def _pieces(ds: xr.Dataset, origin: str, units: Mapping[str, str]) -> Iterator[P
         axes = dict(ordered)
         if level is not None:
             axes["level"] = order_axis("level", xr.DataArray(level))
-        elif "level" not in array.dims and (known is None or known.kind != "level"):
+        elif "level" not in (array.coords if known and known.kind == "level" else array.dims):
             axes.pop("level", None)
         if "member" not in array.dims:
             axes.pop("member", None)

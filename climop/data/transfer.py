@@ -27,7 +27,7 @@ from climop.sphere.grid import wraps_around
 BLOCK_BYTES = 32 * 2**20
 """How much of one variable a task reads."""
 
-_LARGEST_BLOCK_BYTES = 512 * 2**20
+_LARGEST_BLOCK_BYTES = 256 * 2**20
 """How much it may read so as not to decompress a source's chunk twice."""
 
 _CONNECTIONS = 8
@@ -134,7 +134,7 @@ class Transfer:
         """Make the fields of one variable."""
         levels, inputs = self.record.levels(name), self.inputs(name, times)
         # Terms are read in batches, so that a long step of a fine grid fits in memory.
-        batch = max(BLOCK_BYTES // (len(times) * self._row_bytes(name)), 1)
+        batch = max(_LARGEST_BLOCK_BYTES // (len(times) * self._row_bytes(name)), 1)
         total, standing = None, np.int8(2)
         for terms in np.array_split(inputs, math.ceil(inputs.shape[1] / batch), axis=1):
             values, ranks = self.record.read(name, terms.ravel(), levels if levels.size else None)

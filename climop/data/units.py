@@ -36,7 +36,7 @@ _SYMBOLS: dict[str, tuple[float, tuple[int, ...]]] = {
     }.items()
     for spelling in spellings.split()
 }
-_PHRASES = {"(0 - 1)": "1", "0-1": "1", "~": "1", "m of water equivalent": "m"}
+_PHRASES = {"(0 - 1)": "1", "0-1": "1", "~": "1", "ms-1": "m s-1", "m of water equivalent": "m"}
 _THERMOMETERS = {
     r"(°|deg(rees?)?[ _]?)?c(elsius)?": (1.0, 273.15),
     r"(°|deg(rees?)?[ _]?)?f(ahrenheit)?": (5 / 9, 459.67 * 5 / 9),

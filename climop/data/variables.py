@@ -71,7 +71,7 @@ _FRACTION, _CONDENSATE, _ENERGY = (-1.0, 2.0), (-0.02, 0.05), (-5e9, 5e9)
 
 # fmt: off
 _TABLE = (
-    Variable("z", "m2 s-2", "Geopotential", "geopotential", (-3e4, 7e5),
+    Variable("z", "m2 s-2", "Geopotential", "geopotential", (-3e4, 1e6),
              "geopotential", ("gh", "zg", "hgt"), "level"),
     Variable("t", "K", "Temperature", "air_temperature", (100, 400),
              "temperature", ("ta", "air"), "level"),

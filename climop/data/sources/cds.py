@@ -73,8 +73,6 @@ class CdsFeed:
             asked_as = "geopotential" if name == "zs" else known.era5_name
             groups[kind, tuple(sorted(chosen))].append(asked_as)
         self._groups = [_Group(sorted(v), list(at), kind) for (kind, at), v in groups.items()]
-        if all(group.kind == "static" for group in self._groups):
-            raise ClimopError("Add a field that changes with time to --variables.")
 
     def _inputs(self, group: _Group, times: np.ndarray) -> np.ndarray:
         """Return the hours of ERA5 that a group needs for `times`."""

@@ -5,14 +5,17 @@ import json
 import logging
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cdsapi
 import numpy as np
 import requests
+from ecmwf.datastores.processing import ProcessingFailedError
 
 from climop.data.sources import web
 from climop.data.store.chunks import replace_file, to_json
@@ -28,6 +31,7 @@ QUEUE_FULL_SECONDS = 600.0
 SUBMISSIONS = 4
 """How often a request is submitted when its job is rejected for that reason, or vanishes."""
 
+_COSTLY = "cost limits exceeded"
 _KEY_CURE = (
     "Copy your token from https://cds.climate.copernicus.eu/profile into ~/.cdsapirc, as the lines "
     "'url: https://cds.climate.copernicus.eu/api' and 'key: TOKEN'. The sources wb2 and arco need "
@@ -97,6 +101,8 @@ class Jobs:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        # The CDS may close an account that keeps asking for too much, so a refusal is a lesson.
+        self._too_costly: dict[str, float] = defaultdict(lambda: np.inf)
 
     def held(self) -> list[Request]:
         """Return the requests that were submitted or downloaded, by this run or an earlier one."""
@@ -131,7 +137,9 @@ class Jobs:
                     raise ClimopError(f"The CDS does not accept your key. {_KEY_CURE}") from None
                 for suffix in (".json", ".part"):
                     self.path(request).with_suffix(suffix).unlink(missing_ok=True)
-                if "cost limits exceeded" in words.lower():
+                if _COSTLY in words.lower():
+                    least = min(request.cost, self._too_costly[request.dataset])
+                    self._too_costly[request.dataset] = least
                     for half in request.halves():
                         self.fetch(half)
                     return
@@ -148,12 +156,12 @@ class Jobs:
 
     @cached_property
     def _client(self) -> Any:
-        import cdsapi
-
         try:
-            _, key, _ = cdsapi.api.get_url_key_verify(None, None, None)
+            url, key, _ = cdsapi.api.get_url_key_verify(None, None, None)
         except Exception:  # cdsapi raises nothing narrower.
             raise ClimopError(f"No CDS key was found. {_KEY_CURE}") from None
+        if not url.startswith(("https://", "http://")):
+            raise ClimopError(f"The CDS's url must begin with https://. {_KEY_CURE}")
         if ":" in key or not (key.isascii() and key.isprintable() and key.strip()):
             raise ClimopError(f"Your CDS key is not a token of the present CDS. {_KEY_CURE}")
         with warnings.catch_warnings():
@@ -172,6 +180,8 @@ class Jobs:
         client = self._client
         try:
             return web.persist(call, client.url, repeatable)
+        except ProcessingFailedError as error:
+            raise _Refusal(404, str(error)) from None
         except requests.HTTPError as error:
             # The first line is the address; the CDS's own words follow.
             words = " ".join(str(error).splitlines()[1:]) or f"HTTP {web.status_of(error)}"
@@ -182,13 +192,15 @@ class Jobs:
         return json.loads(note.read_bytes())["job"] if note.exists() else None
 
     def _submit(self, request: Request) -> str:
+        if request.cost >= self._too_costly[request.dataset]:
+            raise _Refusal(403, _COSTLY)
         process = self._ask(lambda: self._client.get_process(request.dataset))
         try:
             price = self._ask(lambda: process.estimate_costs(request.body))
         except _Refusal:
             price = {}  # Costing is optional, and submission refuses for the same reasons.
         if price.get("cost", 0) > price.get("limit", np.inf):
-            raise _Refusal(403, "cost limits exceeded")
+            raise _Refusal(403, _COSTLY)
         job = self._ask(lambda: process.submit(request.body), repeatable=False).request_id
         self.folder.mkdir(exist_ok=True)
         note = to_json({"request": asdict(request), "job": job})

@@ -75,7 +75,7 @@ ARCHIVES = {
 
 
 class _WebStore(MemoryStore):
-    """An empty Zarr store that finds each key on the web. Consolidated metadata needs no listing."""
+    """An empty Zarr store that finds each key on the web, and so cannot list them."""
 
     def __init__(self, url: str) -> None:
         super().__init__(read_only=True)

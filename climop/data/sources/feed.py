@@ -94,6 +94,8 @@ class Selection:
                 raise ClimopError(f"ERA5 has no {asked}. The levels of {name} are: {levels}.")
             chosen = all_levels if aloft and level is None else [level]
             fields += [join_field(name, each) for each in chosen]
+        if not any("time" in quarter_degree_sizes(field) for field in fields):
+            raise ClimopError("Add a field that changes with time to --variables.")
         return list(dict.fromkeys(fields))
 
     def require(self, source: str, *names: str) -> None:

@@ -15,6 +15,8 @@ from climop.errors import ClimopError
 
 log = logging.getLogger(__name__)
 
+_MONTH = np.timedelta64(28, "D")
+
 
 class RecordFeed:
     """The `Feed` of an open record. By default it keeps the record's own times."""
@@ -48,15 +50,17 @@ class RecordFeed:
                 f"The fields ({', '.join(self.fields)}) have no time in common. Choose among them "
                 "with --variables."
             )
-        own, self.step = time_step(common), selection.step
-        if self.step is None:
+        own, every = time_step(common), reduce(np.union1d, states)
+        if own is not None and own >= _MONTH:
+            own = None  # Months and years are even only by chance.
+        if selection.step is None:
             self.step = own
-        elif own is not None:
-            self.step = selection.step_on(own)
-        every = reduce(np.union1d, states)
-        if self.step is not None and selection.step is None:
-            every = every[(every - common[0]) % self.step == 0]
-        self.times = selection.axis(common if self.step is None else every, self.step)
+            usable = common if own is None else every[(every - common[0]) % own == 0]
+            if usable.size < every.size:
+                log.warning("The fields come at different times; keeping those that they share.")
+        else:
+            self.step, usable = selection.step if own is None else selection.step_on(own), every
+        self.times = selection.axis(usable, self.step)
         reach = self.step or own or 0
         early = selection.start is not None and selection.start + reach <= every[0]
         late = selection.end is not None and selection.end - reach >= every[-1]

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -25,6 +26,7 @@ BUSY_SECONDS = 600.0
 """How long a host may answer that it is busy or at fault."""
 
 FIRST_PAUSE = 1.0
+_PART_BYTES = 2**16
 _BUSY = (408, 429, 500, 502, 503, 504)
 _RESUME = "Repeat the command later: it continues where it stopped."
 
@@ -55,7 +57,8 @@ def persist(call: Callable[[], T], url: str, repeatable: bool = True) -> T:
                     raise
                 asked = error.response.headers.get("Retry-After", "")
                 wait = float(asked) if asked.isdigit() else pause
-            patience = OFFLINE_SECONDS if status is None else BUSY_SECONDS
+            answered = status or isinstance(error, requests.exceptions.ChunkedEncodingError)
+            patience = BUSY_SECONDS if answered else OFFLINE_SECONDS
             if time.monotonic() - began + wait > patience or not (repeatable or status == 429):
                 if status is None:
                     cause = f"Cannot reach {host} ({type(error).__name__}). Check the network."
@@ -92,7 +95,7 @@ def fetch(url: str, span: str | None = None) -> bytes | None:
         if status_of(error) == 404:
             return None
         raise ClimopError(
-            f"{url} answers HTTP {status_of(error)}. climop reads only public data; check the address."
+            f"{url} answers HTTP {status_of(error)}. Check that the address is public."
         ) from None
     if span and response.status_code != 206:
         raise ClimopError(f"{urlsplit(url).hostname} does not serve parts of files. Use a mirror.")
@@ -104,15 +107,16 @@ def download(url: str, target: Path, size: int, verify: bool = True) -> None:
 
     def advance() -> None:
         held = target.stat().st_size
-        with _get(url, f"{held}-" if held else None, True, verify) as response:
-            with target.open("ab" if response.status_code == 206 else "wb") as file:
-                try:
-                    for part in response.iter_content(2**16):
-                        file.write(part)
-                        if file.tell() > size:
-                            return
-                except requests.RequestException:
-                    pass  # Whether the transfer got any further decides what follows.
+        with (
+            _get(url, f"{held}-" if held else None, True, verify) as response,
+            target.open("ab" if response.status_code == 206 else "wb") as file,
+            # A transfer that was cut but got further counts as a success.
+            suppress(requests.RequestException),
+        ):
+            for part in response.iter_content(_PART_BYTES):
+                file.write(part)
+                if file.tell() > size:
+                    break
         if target.stat().st_size <= held:
             raise requests.ConnectionError
 

@@ -37,7 +37,7 @@ def check_space(path: Path, needed: int) -> None:
 
 @contextmanager
 def locked(folder: Path, store: Path) -> Iterator[None]:
-    """Hold a lock, for `store`, that follows `folder` through a rename and ends with the process."""
+    """Hold a lock for `store`. It follows `folder` through a rename, and ends with the process."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / LOCK).open("a") as file:
         try:
