@@ -3,6 +3,7 @@
 import glob
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,11 @@ import xarray as xr
 from climop.data.formats import UNDECODED, open_file
 from climop.data.layout import Piece, split_pieces
 from climop.data.record import Record
+from climop.data.regridding import onto_one_grid
 from climop.data.store import Store, is_store
 from climop.data.store.reader import FORMAT
 from climop.errors import ClimopError
+from climop.sphere import Grid
 
 log = logging.getLogger(__name__)
 
@@ -69,9 +72,14 @@ def open_record(
     variables: Sequence[str] | None,
     units: Mapping[str, str] | None,
     scratch: Path | None = None,
+    grid: Grid | None = None,
 ) -> Record:
-    """Open local sources as one record. ZIPs are unpacked below `scratch`."""
-    return Record(*_gather(sources, units, scratch), variables)
+    """Open local sources as one record.
+
+    ZIPs are unpacked below `scratch`. Sources whose grids differ are put on `grid`, if given.
+    """
+    adapt = partial(onto_one_grid, grid=grid) if grid else list
+    return Record(*_gather(sources, units, scratch), variables, adapt)
 
 
 def _gather(

@@ -40,8 +40,8 @@ def lazy_variable(
     attrs: Mapping[str, Any],
 ) -> xr.Variable:
     """Return a variable whose values come from `read`, which keeps every dimension."""
-    data = indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(_Array(sizes, dtype, read)))
-    return xr.Variable(tuple(sizes), data, dict(attrs))
+    data: Any = indexing.LazilyIndexedArray(_Array(sizes, dtype, read))
+    return xr.Variable(tuple(sizes), indexing.CopyOnWriteArray(data), dict(attrs))
 
 
 def as_index(positions: np.ndarray) -> slice | np.ndarray:

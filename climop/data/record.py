@@ -3,7 +3,7 @@
 import copy
 import itertools
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -32,10 +32,16 @@ class Record:
         The contents of the files, and their attributes.
     fields
         The fields to keep; all by default.
+    adapt
+        Applied to the pieces that are kept, before they are compared.
     """
 
     def __init__(
-        self, pieces: Iterable[Piece], attrs: Mapping[str, Any], fields: Sequence[str] | None = None
+        self,
+        pieces: Iterable[Piece],
+        attrs: Mapping[str, Any],
+        fields: Sequence[str] | None = None,
+        adapt: Callable[[list[Piece]], list[Piece]] = list,
     ) -> None:
         pieces = list(pieces)
         available = {field: str(piece.array.name) for piece in pieces for field in piece.fields}
@@ -45,11 +51,11 @@ class Record:
         self.variables = {field: available[field] for field in self.fields}
         self.attrs = dict(attrs)
         self.pieces: dict[str, list[Piece]] = {}
-        for piece in pieces:
-            if set(piece.fields) & set(self.fields) and piece.array.size:
-                if piece.fault:
-                    raise ClimopError(piece.fault)
-                self.pieces.setdefault(str(piece.array.name), []).append(piece)
+        kept = [p for p in pieces if set(p.fields) & set(self.fields) and p.array.size]
+        for piece in adapt(kept):
+            if piece.fault:
+                raise ClimopError(piece.fault)
+            self.pieces.setdefault(str(piece.array.name), []).append(piece)
         self.coords = _shared_coordinates([p for group in self.pieces.values() for p in group])
         for group in self.pieces.values():
             _check_alike(group)
@@ -255,7 +261,7 @@ def _shared_coordinates(pieces: Sequence[Piece]) -> dict[str, xr.Variable]:
             first, origin = seen.setdefault(name, (coord, piece.origin))
             if not same_axis(name, first.values, coord.values):
                 raise ClimopError(
-                    f"{origin} and {piece.origin} differ in {name}. Ingest each to the same "
-                    "--grid first, or give only files that match."
+                    f"{origin} and {piece.origin} differ in {name}. Give only files that match; "
+                    "`climop ingest --grid` joins global ones."
                 )
     return {name: coord for name, (coord, _) in seen.items()}

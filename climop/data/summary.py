@@ -30,7 +30,11 @@ def summarise(source: Sources) -> dict[str, Any]:
         ``complete`` and ``missing`` (counts), ``gaps`` and ``preliminary`` (periods); ``fields``,
         with the units, range and share of NaN of each over ``sampled`` times; ``attributes``.
     """
-    store = Store(source) if isinstance(source, str | PathLike) and is_store(Path(source)) else None
+    store = (
+        Store(Path(source))
+        if isinstance(source, str | PathLike) and is_store(Path(source))
+        else None
+    )
     ds = store.dataset() if store else open_dataset(source)
     summary: dict[str, Any] = {"dimensions": {str(dim): size for dim, size in ds.sizes.items()}}
     if {"latitude", "longitude"} <= set(ds.dims):

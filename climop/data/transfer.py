@@ -18,11 +18,11 @@ import xarray as xr
 from climop.data import variables
 from climop.data.accumulation import find_period, offsets
 from climop.data.fields import join_field, label_axes
-from climop.data.record import Record, same_axis
+from climop.data.record import Record
+from climop.data.regridding import Regrid, regridder
 from climop.data.times import format_time, seconds
 from climop.errors import ClimopError
 from climop.sphere import Grid
-from climop.sphere.grid import wraps_around
 
 BLOCK_BYTES = 32 * 2**20
 """How much of one variable a task reads."""
@@ -60,7 +60,7 @@ class Transfer:
     step: np.timedelta64 | None
     periods: Mapping[str, np.timedelta64]
     grid: Grid | None
-    regrid: Callable[[np.ndarray], np.ndarray] | None
+    regrid: Regrid | None
     land: np.ndarray | None
     seamless: bool
 
@@ -86,7 +86,7 @@ class Transfer:
         land = None
         if "lsm" in record.pieces and any(variables.describe(n).masked for n in record.pieces):
             land = record.read("lsm", None)[0][0, 0] > 0.5
-        regrid = _regridder(record, grid) if grid else None
+        regrid = regridder(record.coords, grid) if grid else None
         return cls(record, step, totals, grid, regrid, land, seamless)
 
     @property
@@ -135,7 +135,7 @@ class Transfer:
         levels, inputs = self.record.levels(name), self.inputs(name, times)
         # Terms are read in batches, so that a long step of a fine grid fits in memory.
         batch = max(_LARGEST_BLOCK_BYTES // (len(times) * self._row_bytes(name)), 1)
-        total, standing = None, np.int8(2)
+        total, standing = None, np.full((1, 1), 2)
         for terms in np.array_split(inputs, math.ceil(inputs.shape[1] / batch), axis=1):
             values, ranks = self.record.read(name, terms.ravel(), levels if levels.size else None)
             known = variables.VARIABLES.get(name)
@@ -163,11 +163,7 @@ class Transfer:
             unmasked = ~np.isnan(values).any(axis=(-2, -1), keepdims=True)
             values = np.where(unmasked & self.land, np.nan, values)
         _check_range(known, values, times)
-        if self.regrid is None:
-            return values
-        if name == "slt":
-            raise ClimopError("Soil types cannot be averaged. Leave slt out with --variables.")
-        return self.regrid(values)
+        return self.regrid(name, values) if self.regrid else values
 
     def _row_bytes(self, name: str) -> int:
         """Bytes that are decoded to read one time of a variable."""
@@ -194,27 +190,6 @@ class Transfer:
         """Return `read` as a task that carries only the files it needs."""
         record = self.record.around(name, self.inputs(name, times)[0, 0], times[-1])
         return partial(replace(self, record=record).read, name, times)
-
-
-def _regridder(record: Record, grid: Grid) -> Callable[[np.ndarray], np.ndarray] | None:
-    from climop.sphere.regrid import conservative
-
-    if not {"latitude", "longitude"} <= set(record.coords):
-        raise ClimopError("--grid needs data on latitudes and longitudes. Leave it out.")
-    latitude, longitude = (record.coords[axis].values for axis in ("latitude", "longitude"))
-    if same_axis("latitude", latitude, grid.latitude) and same_axis(
-        "longitude", longitude, grid.longitude
-    ):
-        return None
-    if not wraps_around(longitude) or np.ptp(latitude) <= 180 - 3 * 180 / latitude.size:
-        raise ClimopError(
-            f"The data is regional (latitudes {latitude[0]:g} to {latitude[-1]:g}, longitudes "
-            f"{longitude[0]:g} to {longitude[-1]:g}), and --grid is global. Leave it out."
-        )
-    # Rows that stop just short of the poles stand for the caps too.
-    reaches = min(latitude[0], -latitude[-1]) + 90 / latitude.size >= 89.999
-    coverage = 0.5 if reaches else 1e-3
-    return conservative(latitude, longitude, grid.latitude, grid.longitude, coverage)
 
 
 def _check_range(

@@ -79,6 +79,26 @@ def test_regridding_keeps_the_ocean_and_lets_no_placeholder_in(out, on_land):
     np.testing.assert_allclose(stored.sst.fillna(290), 290, rtol=1e-6)
 
 
+def test_files_on_different_grids_join_on_the_target(tmp_path, out):
+    soil = on_grid(["lsm"], "centred:18x36").isel(time=0, drop=True)
+    soil["slt"] = xr.where(soil.longitude % 30 == 0, 7, 2 + 0 * soil.lsm).T.assign_attrs(units="~")
+    sources = [on_grid(["msl"], "37x72"), soil, on_grid(["t2m"], "6x12")]
+    ingest(sources, out, grid="6x12")
+    for index, source in enumerate(sources):
+        ingest(source, tmp_path / str(index), grid="6x12")
+        alone = open_dataset(tmp_path / str(index))
+        xr.testing.assert_equal(open_dataset(out)[list(alone)], alone)
+    assert (open_dataset(out).slt == 2).all(), "a cell takes its commonest class, not their mean"
+
+
+def test_rows_that_stop_short_of_the_poles_fill_the_caps(out):
+    ds = on_grid(["msl"], "37x72").isel(latitude=slice(1, -1))
+    ingest(ds, out, grid="37x72")
+    stored = open_dataset(out).msl
+    np.testing.assert_allclose(stored[:, 1:-1], ds.msl, rtol=1e-6)
+    np.testing.assert_allclose(stored[:, [0, -1]], ds.msl[:, [0, -1]], rtol=1e-6)
+
+
 def test_gaps_are_reported_and_filled_later(tmp_path, out, caplog):
     ds = dataset(["msl", "t2m"], TIMES)
     holed = ds.copy(deep=True)

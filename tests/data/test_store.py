@@ -48,6 +48,13 @@ def test_plain_xarray_reads_what_climop_reads(out):
     assert len(list((out / "t").glob("[0-9]*"))) == 2, "an absent level takes no space"
 
 
+def indexer(size):
+    index = st.integers(-size, size - 1)
+    # xarray fails on an empty backward slice of any lazy array.
+    slices = st.slices(size).filter(lambda part: range(size)[part] or (part.step or 1) > 0)
+    return index | slices | st.lists(index, min_size=1)
+
+
 @given(st.data())
 def test_blocks_in_any_order_read_back_under_any_indexing(tmp_path_factory, data):
     path = tmp_path_factory.mktemp("store") / "data.zarr"
@@ -60,12 +67,7 @@ def test_blocks_in_any_order_read_back_under_any_indexing(tmp_path_factory, data
                 writer.write(start, {"msl": MSL[start : start + count]})
                 written[start : start + count] = True
     expected = xr.DataArray(MSL[written], dims=("time", "latitude", "longitude"))
-    indexers = {
-        dim: data.draw(
-            (index := st.integers(-size, size - 1)) | st.slices(size) | st.lists(index, min_size=1)
-        )
-        for dim, size in expected.sizes.items()
-    }
+    indexers = {dim: data.draw(indexer(size)) for dim, size in expected.sizes.items()}
     np.testing.assert_array_equal(open_dataset(path).msl.isel(indexers), expected.isel(indexers))
     assert np.isnan(xr.open_zarr(path, chunks=None).msl[~written]).all()
 

@@ -24,7 +24,7 @@ def open_feed(sources: Sources, selection: Selection, out: Path, scratch: Path |
     paths = [source.resolve() for source in found if isinstance(source, Path)]
     if any(path.is_relative_to(out) for path in paths):
         raise ClimopError(f"{out} is both a source and the result. Choose another --out.")
-    record = open_record(found, selection.variables, selection.units, scratch)
+    record = open_record(found, selection.variables, selection.units, scratch, selection.grid)
     names = [source.name if isinstance(source, Path) else "a dataset in memory" for source in found]
     state = [(path, path.stat().st_mtime_ns) for path in paths]
     return RecordFeed(

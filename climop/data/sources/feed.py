@@ -16,8 +16,8 @@ from climop.sphere import Grid
 
 HOUR = np.timedelta64(3600, "s")
 DEFAULT_STEP = 6 * HOUR
-NEVER = np.datetime64("0001-01-01", "s")
-ALWAYS = np.datetime64("99999-01-01", "s")
+NEVER: np.datetime64 = np.datetime64("0001-01-01", "s")
+ALWAYS: np.datetime64 = np.datetime64("99999-01-01", "s")
 QUARTER_DEGREE = {"latitude": 721, "longitude": 1440}
 ERA5_CREDIT = (
     "Contains modified Copernicus Climate Change Service information (ERA5), under CC-BY 4.0. "
@@ -139,7 +139,7 @@ class Feed(Protocol):
     fields: list[str]
     times: np.ndarray
     step: np.timedelta64 | None
-    sizes: Mapping[str, Mapping[str, int]]
+    sizes: dict[str, dict[str, int]]
     final_until: np.datetime64
     remote: bool
 

@@ -1,7 +1,7 @@
 """A record that can be read at any time: local files, and the base of the cloud stores."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
 
@@ -29,9 +29,7 @@ class RecordFeed:
     ) -> None:
         self.record, self.names, self.fields = record, names, record.fields
         self.identity = identity
-        self.sizes: Mapping[str, Mapping[str, int]] = {
-            field: record.sizes(name) for field, name in record.variables.items()
-        }
+        self.sizes = {field: record.sizes(name) for field, name in record.variables.items()}
         self.times, self.step = np.empty(0, TIME_DTYPE), None
         spans = {name: t for name in record.pieces if (t := record.times(name)) is not None}
         if any(t.dtype.kind != "M" for t in spans.values()) or record.has_cases:

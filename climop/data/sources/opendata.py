@@ -60,7 +60,7 @@ class OpenDataFeed:
         self.times = selection.axis(runs, step)
 
     def _url(self, run: np.datetime64, suffix: str) -> str:
-        day, hour = run.item().strftime("%Y%m%d"), run.item().strftime("%H")
+        day, hour = format_time(run)[:13].replace("-", "").split("T")
         stream = "scda" if hour in ("06", "18") and run < _ONE_STREAM_SINCE else "oper"
         return (
             f"{self._root}/{day}/{hour}z/ifs/0p25/{stream}/{day}{hour}0000-0h-{stream}-fc{suffix}"

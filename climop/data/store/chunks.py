@@ -31,6 +31,12 @@ def replace_file(path: Path, content: bytes | memoryview, sync: bool = False) ->
     except OSError:
         unfinished.unlink(missing_ok=True)
         raise
+    if sync:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def _write_at(path: Path, mode: str, offset: int, content: bytes | memoryview, sync: bool) -> None:

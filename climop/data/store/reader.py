@@ -124,7 +124,7 @@ class Store:
         array, attrs = self.array(name), dict(self.metadata[f"{name}/.zattrs"])
         dims = attrs.pop(DIMENSIONS)
         if dims and not eager:
-            levels = self.array("level").read_all() if ABSENT in attrs else []
+            levels = self.array("level").read_all() if ABSENT in attrs else np.empty(0)
             absent = frozenset(np.flatnonzero(np.isin(levels, attrs.get(ABSENT, []))).tolist())
             sizes = dict(zip(dims, array.shape, strict=True))
             return lazy_variable(sizes, array.dtype, partial(array.read, absent=absent), attrs)

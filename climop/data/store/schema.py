@@ -79,7 +79,8 @@ def lay_out(root: Path, ds: xr.Dataset, axis: str, rows: np.ndarray, bounded: bo
             raise ClimopError(f"'{name}' cannot name an array in a store. Rename it.")
         if axis in variable.dims[1:]:
             raise ClimopError(f"{axis} must be the first dimension of {name}. Transpose it.")
-        values, encoding, shape, chunks = None, {}, variable.shape, variable.shape
+        encoding: dict[str, str] = {}
+        values, shape, chunks = None, variable.shape, variable.shape
         if name in coords or axis not in variable.dims:
             values, encoding = encode(variable.values)
         dtype = values.dtype if values is not None and name in coords else np.dtype("<f4")
@@ -94,7 +95,7 @@ def lay_out(root: Path, ds: xr.Dataset, axis: str, rows: np.ndarray, bounded: bo
         metadata[f"{name}/.zattrs"] = attrs
         (root / name).mkdir()
         if values is not None:
-            ChunkedArray.at(root, name, metadata).write(0, np.atleast_1d(values))
+            ChunkedArray.at(root, name, metadata).write(0, np.atleast_1d(values), sync=True)
     save_metadata(root, metadata, sync=False)
 
 
