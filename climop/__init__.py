@@ -1,0 +1,29 @@
+"""Spherical neural operators for weather and climate.
+
+Each public name loads its libraries on first use, so importing climop is quick.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "ingest": "climop.data",
+    "load_model": "climop.emulator",
+    "open_dataset": "climop.data",
+    "rollout": "climop.forecast.rollouts",
+    "simulate_gcm": "climop.simulate.gcm",
+    "train": "climop.training",
+    "ClimopError": "climop.errors",
+    "HealthError": "climop.errors",
+}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'climop' has no attribute '{name}'")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

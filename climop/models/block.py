@@ -17,7 +17,12 @@ _TILE_BYTES = 2**21
 
 
 class Linear(nn.Linear):
-    """A linear layer that computes in its input's dtype."""
+    """A linear layer that computes in its input's dtype. `gain` scales its initial weights."""
+
+    def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__(inputs, outputs)
+        for weight in self.parameters():
+            weight.data.mul_(gain)
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.linear(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
@@ -45,21 +50,15 @@ class Block(nn.Module):
 
     def __init__(self, spectral_filter: nn.Module, config: ModelConfig) -> None:
         super().__init__()
-        self.act = config.act
         hidden = max(8 * round(config.width * config.mlp_ratio / 12), 8)
-        if self.act == "gelu":
-            hidden = int(config.width * config.mlp_ratio)
-        else:
-            self.gate = Linear(config.width, hidden)
         self.filter = spectral_filter
         self.norm = config.norm
+        self.gate = Linear(config.width, hidden)
         self.value = Linear(config.width, hidden)
         self.output = Linear(hidden, config.width)
 
     def _mlp(self, x: Tensor) -> Tensor:
         h = functional.layer_norm(x, x.shape[-1:]) if self.norm else x
-        if self.act == "gelu":
-            return self.output(functional.gelu(self.value(h))).add_(x)
         return self.output(functional.silu(self.gate(h)) * self.value(h)).add_(x)
 
     def forward(self, x: Tensor, *context: Any) -> Tensor:

@@ -27,4 +27,3 @@ class ModelConfig(Settings):
     padding: float = Field(0.125, ge=0, le=1)
     # FNO: give the encoder each point's position.
     position: bool = True
-    act: str = "swiglu"

@@ -101,8 +101,8 @@ class FNO(nn.Module):
             Block(PlanarFilter(config.width, self.modes, paddings), config)
             for _ in range(config.depth)
         )
-        self.decoder = Linear(config.width, outputs)
-        self.skip = Linear(inputs, outputs)
+        self.decoder = Linear(config.width, outputs, gain=0.1)
+        self.skip = Linear(inputs, outputs, gain=0)
 
     def _positions(self, x: Tensor) -> list[Tensor]:
         """Return channels (*space, batch, 1): a ramp for a bounded axis, a circle otherwise."""

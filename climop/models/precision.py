@@ -1,6 +1,5 @@
 """Where a network runs, and in which number format."""
 
-import copy
 from typing import Literal
 
 import torch
@@ -32,14 +31,15 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
         precision = "bf16" if native else "float32"
     dtypes = {"float32": torch.float32, "bf16": torch.bfloat16}
     if precision not in dtypes:
-        raise ClimopError(f"Unknown precision '{precision}'. {suggest(precision, ['auto', *dtypes])}")
+        raise ClimopError(
+            f"Unknown precision '{precision}'. {suggest(precision, ['auto', *dtypes])}"
+        )
     return dtypes[precision]
 
 
 def freeze(network: nn.Module, dtype: torch.dtype) -> nn.Module:
-    """Return a copy with fixed weights, interpolated and cast once instead of at every step."""
-    frozen = copy.deepcopy(network).eval().requires_grad_(False)
-    for module in frozen.modules():
+    """Fix the weights in place, interpolated and cast once instead of at every step."""
+    for module in network.modules():
         if hasattr(module, "bake"):
             module.bake()  # type: ignore[operator]
-    return frozen.to(dtype)
+    return network.eval().requires_grad_(False).to(dtype)

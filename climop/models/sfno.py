@@ -51,7 +51,9 @@ class SphericalFilter(nn.Module):
         mixed = []
         for band, weight in zip(bands, weights[: sum(sizes)].split(sizes), strict=True):
             modal = band.transpose(0, 1).view(len(weight), -1, 2, *x.shape[2:])
-            mixed.append(mix_complex(modal, weight).view(len(weight), len(band), -1).transpose(0, 1))
+            mixed.append(
+                mix_complex(modal, weight).view(len(weight), len(band), -1).transpose(0, 1)
+            )
         return expand(mixed, synthesis).view(x.shape)
 
 
@@ -77,8 +79,8 @@ class SFNO(nn.Module):
             Block(SphericalFilter(config.width, self.modes, config.knots), config)
             for _ in range(config.depth)
         )
-        self.decoder = Linear(config.width, outputs)
-        self.skip = Linear(inputs, outputs)
+        self.decoder = Linear(config.width, outputs, gain=0.1)
+        self.skip = Linear(inputs, outputs, gain=0)
 
     def _basis(self, grid: Grid, role: Role, like: Tensor) -> Basis:
         return basis(grid, self.degrees, role, like.dtype, like.device)

@@ -120,7 +120,9 @@ class Grid:
         kind = _kind_of(rows)
         if kind and wraps_around(columns):
             return cls(kind, rows.size, columns.size, round(float(columns[0]), 5))
-        extent = f"latitudes {rows[0]:g} to {rows[-1]:g}, longitudes {columns[0]:g} to {columns[-1]:g}"
+        extent = (
+            f"latitudes {rows[0]:g} to {rows[-1]:g}, longitudes {columns[0]:g} to {columns[-1]:g}"
+        )
         if wraps_around(columns) and np.ptp(rows) > 180 - 3 * 180 / rows.size:
             raise ClimopError(
                 f"The rows ({extent}) are neither Gauss nor equiangular from north to south. "

@@ -3,17 +3,25 @@
 Plain quadrature on equiangular rows is exact only to half the bandwidth. Here each order's
 profile is taken as a cosine or sine series in colatitude and integrated exactly, which reaches
 `Grid.max_degree`. The tables hold one hemisphere and the triangle degree >= order.
+
+The tables are NumPy's, and torch loads with the first transform, since a power spectrum needs
+the tables alone and takes less time than that import.
 """
 
+from __future__ import annotations
+
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from climop.errors import ClimopError
 from climop.sphere import legendre
 from climop.sphere.grid import EARTH_RADIUS, Grid
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def _inner_product(grid: Grid, odd: bool) -> np.ndarray:
@@ -34,6 +42,27 @@ def _folded(product: np.ndarray, sign: int) -> np.ndarray:
     unfold = (np.eye(n) + sign * np.eye(n)[::-1])[:, : (n + 1) // 2]
     unfold /= np.maximum((unfold**2).sum(axis=0), 1)
     return 2 * unfold.T @ product @ unfold
+
+
+def folded_tables(
+    grid: Grid, max_degree: int, function: legendre.Function, weighted: bool
+) -> Iterator[np.ndarray]:
+    """Yield tables [degree, northern row]: for each order m, degrees m, m + 2... then m + 1...
+
+    The weighted ones turn the sum and the difference of the hemispheres' Fourier coefficients
+    into harmonic ones.
+    """
+    if weighted:
+        products = [2 * np.pi * _inner_product(grid, odd) for odd in (False, True)]
+        weights = [[_folded(q, s) for s in (1, -1)] for q in products]
+    north = grid.colatitude[: (grid.nlat + 1) // 2]
+    for m, table in enumerate(legendre.tables(function, max_degree, north)):
+        for odd in (0, 1):
+            part = table[m + odd :: 2].copy()
+            if weighted:
+                wave = (m + (function != "value")) % 2
+                part = part @ weights[wave][odd ^ (function == "meridional")]
+            yield part
 
 
 class Harmonics:
@@ -69,34 +98,25 @@ class Harmonics:
         )
 
     def _table(self, function: legendre.Function, weighted: bool, like: Tensor) -> list[Tensor]:
+        import torch
+
         key = (function, weighted, like.dtype, like.device)
         if key not in self._tables:
             # A table made in inference mode could never be used with gradients.
             with torch.inference_mode(False):
-                self._tables[key] = self._build(function, weighted, like)
+                parts = folded_tables(self.grid, self.max_degree, function, weighted)
+                self._tables[key] = [torch.from_numpy(part).to(like) for part in parts]
         return self._tables[key]
 
-    def _build(self, function: legendre.Function, weighted: bool, like: Tensor) -> list[Tensor]:
-        if weighted:
-            products = [2 * np.pi * _inner_product(self.grid, odd) for odd in (False, True)]
-            weights = [[torch.from_numpy(_folded(q, s)) for s in (1, -1)] for q in products]
-        north = self.grid.colatitude[: (self.grid.nlat + 1) // 2]
-        result = []
-        for m, table in enumerate(legendre.tables(function, self.max_degree, north)):
-            for odd in (0, 1):
-                part = torch.from_numpy(table[m + odd :: 2].copy())
-                if weighted:
-                    part = part @ weights[(m + (function != "value")) % 2][
-                        odd ^ (function == "meridional")
-                    ]
-                result.append(part.to(like))
-        return result
-
     def _phase(self, like: Tensor) -> Tensor:
+        import torch
+
         angle = np.radians(self.grid.origin) * np.arange(self._size)
         return torch.from_numpy(np.exp(1j * angle)).to(like)
 
     def _project(self, field: Tensor, function: legendre.Function) -> Tensor:
+        import torch
+
         if field.shape[-2:] != self.grid.shape:
             raise ClimopError(f"A field of shape {tuple(field.shape)} is not on {self.grid}.")
         half, size = (self.grid.nlat + 1) // 2, self._size
@@ -117,6 +137,8 @@ class Harmonics:
         return modal.permute(2, 0, 1).reshape(*field.shape[:-2], size, size)
 
     def _expand(self, modal: Tensor, function: legendre.Function) -> Tensor:
+        import torch
+
         size, (nlat, nlon) = self._size, self.grid.shape
         packed = modal.resolve_conj().reshape(-1, size * size).T[self._packing]
         packed = torch.view_as_real(packed).flatten(1)
@@ -143,6 +165,8 @@ class Harmonics:
         self, u: Tensor, v: Tensor, radius: float = EARTH_RADIUS
     ) -> tuple[Tensor, Tensor]:
         """Return the modal vorticity and divergence (s-1) of an east and a north wind (m s-1)."""
+        import torch
+
         wind = torch.stack([u, v]) / radius
         slope, turn = self._project(wind, "meridional"), 1j * self._project(wind, "zonal")
         return turn[1] - slope[0], turn[0] + slope[1]
@@ -154,6 +178,8 @@ class Harmonics:
 
     def inverse_laplacian(self, modal: Tensor, radius: float = EARTH_RADIUS) -> Tensor:
         """Solve ∇²x = modal for the x of zero mean, such as a stream function."""
+        import torch
+
         n = np.arange(1, self._size)
         factor = np.append(0, -(radius**2) / (n * (n + 1)))
         return modal * torch.from_numpy(factor[:, None]).to(modal.real)
@@ -162,6 +188,8 @@ class Harmonics:
         self, vorticity: Tensor, divergence: Tensor, radius: float = EARTH_RADIUS
     ) -> tuple[Tensor, Tensor]:
         """Return the nodal east and north wind of a modal vorticity and divergence."""
+        import torch
+
         potentials = self.inverse_laplacian(torch.stack([vorticity, divergence]), radius)
         east, north = self.gradient(potentials, radius)
         return east[1] - north[0], north[1] + east[0]

@@ -66,8 +66,10 @@ def insolation(
         turns, hour = np.divmod(2 * np.pi * days + equation_of_time + lam + np.pi, 2 * np.pi)
         hour -= np.pi
         sine = np.where(np.abs(hour) < sunset, np.sin(hour), np.sign(hour) * sine_of_sunset)
-        return a * np.clip(hour, -sunset, sunset) + b * sine + 2 * turns * (
-            a * sunset + b * sine_of_sunset
+        return (
+            a * np.clip(hour, -sunset, sunset)
+            + b * sine
+            + 2 * turns * (a * sunset + b * sine_of_sunset)
         )
 
     total = since_noon(ends % 1) - since_noon(ends % 1 - length)

@@ -1,5 +1,6 @@
 """Time climop's SFNO beside torch-harmonics' SFNO of the same shape, interleaved."""
 
+import copy
 import statistics
 import time
 from collections.abc import Callable
@@ -90,7 +91,7 @@ def main(
             )
         peers = list(jobs)
         for dtype in dtypes:
-            network = ours if shape.training else freeze(ours, dtype)
+            network = ours if shape.training else freeze(copy.deepcopy(ours), dtype)
             name = f"climop {str(dtype).removeprefix('torch.')}"
             jobs[name] = job(network, x, dtype, shape.training)
         result = medians(jobs, seconds)

@@ -1,0 +1,98 @@
+"""The random part of a step: Gaussian fields on the sphere, from reproducible numbers."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from climop.sphere import Grid
+from climop.sphere.matrix_transform import band_slices, basis, expand, project
+
+Draw = Callable[[tuple[int, ...]], Tensor]
+"""Given a shape, returns standard normal numbers of shape (batch, *shape)."""
+
+
+def draws(keys: Sequence[Sequence[int]], device: torch.device) -> Draw:
+    """Return a source in which each batch entry's numbers depend on its own key alone."""
+    generators = [np.random.default_rng([part % 2**63 for part in key]) for key in keys]
+
+    def draw(shape: tuple[int, ...]) -> Tensor:
+        numbers = np.stack([rng.standard_normal(shape, np.float32) for rng in generators])
+        return torch.from_numpy(numbers).to(device)
+
+    return draw
+
+
+def _row_weights(rows: int, like: Tensor) -> Tensor:
+    """Return how often each row of coefficients counts: order 0 once, the others twice."""
+    weights = like.new_full((rows,), 2.0)
+    weights[:2] = like.new_tensor([1, 0])
+    return weights
+
+
+def random_fields(grid: Grid, factor: Tensor, draw: Draw) -> Tensor:
+    """Return isotropic fields (batch, channel, latitude, longitude).
+
+    Their coefficients of degree l have the covariance factor[l]ᵀ factor[l] between channels.
+    """
+    degrees, channels = min(len(factor), grid.max_degree + 1), factor.shape[-1]
+    bands = []
+    for band in band_slices(degrees):
+        white = draw((band.stop - band.start, 2 * band.stop, channels))
+        modal = (white @ factor[band]).permute(2, 1, 0, 3).flatten(2)
+        bands.append(modal * _row_weights(len(modal), modal).clamp(min=1).rsqrt()[:, None, None])
+    nodal = expand(bands, basis(grid, degrees, "synthesis", factor.dtype, factor.device))
+    return nodal.unflatten(2, (-1, channels)).permute(2, 3, 1, 0)
+
+
+def scale_factors(degrees: int, channels: int) -> Tensor:
+    """Return the `factor` of independent fields of unit variance, from planetary to fine."""
+    degree = torch.arange(degrees)[:, None]
+    variance = torch.exp(-((degree / torch.logspace(0, -1, channels) / degrees) ** 2))
+    return torch.diag_embed((4 * np.pi * variance / ((2 * degree + 1) * variance).sum(0)).sqrt())
+
+
+class ResidualNoise(nn.Module):
+    """Noise like the network's one-step errors, which stands for what it cannot predict.
+
+    A network trained on squared error gives the mean of the next state, and loses variance at
+    every step. Adding noise with its errors' covariance puts that variance back. The covariance
+    is one matrix between fields for each degree, under an envelope in place and season.
+    """
+
+    factor: Tensor
+    envelope: Tensor
+    cycle: Tensor
+
+    def __init__(self, grid: Grid, degrees: int, channels: int, terms: int) -> None:
+        super().__init__()
+        self.grid = grid
+        self.register_buffer("factor", torch.zeros(degrees, channels, channels))
+        self.register_buffer("envelope", torch.zeros(channels, *grid.shape))
+        self.register_buffer("cycle", torch.zeros(terms, channels, grid.nlat, 1))
+        self.log_gain = nn.Parameter(torch.zeros(degrees, 1, channels))
+
+    def _amplitude(self, season: Tensor) -> Tensor:
+        return self.envelope * torch.tensordot(season, self.cycle, 1).clamp(min=0.1).sqrt()
+
+    def forward(self, season: Tensor, draw: Draw) -> Tensor:
+        fields = random_fields(self.grid, self.factor * self.log_gain.exp(), draw)
+        return self._amplitude(season) * fields
+
+    @torch.no_grad()
+    def fit(self, errors: Tensor, season: Tensor) -> None:
+        """Take the covariance from errors (sample, channel, latitude, longitude)."""
+        self.envelope = errors.square().mean(0).sqrt()
+        zonal = (errors / self.envelope.clamp(min=1e-6)).square().mean(-1, keepdim=True)
+        self.cycle = torch.tensordot(torch.linalg.pinv(season, rtol=0.05), zonal, 1)
+        nodal = (errors / self._amplitude(season).clamp(min=1e-6)).permute(3, 2, 0, 1)
+        analysis = basis(self.grid, len(self.factor), "analysis", errors.dtype, errors.device)
+        moments = []
+        for band in project(nodal.flatten(2), analysis):
+            modal = band * _row_weights(len(band), band).sqrt()[:, None, None]
+            modal = modal.transpose(0, 1).reshape(band.shape[1], -1, errors.shape[1])
+            moments.append(modal.mT @ modal)
+        count = len(errors) * (2 * torch.arange(len(self.factor), device=errors.device) + 1)
+        values, vectors = torch.linalg.eigh(torch.cat(moments) / count[:, None, None])
+        self.factor = (vectors * values.clamp(min=0).sqrt()[:, None]).mT.contiguous()

@@ -1,0 +1,290 @@
+"""The one step that training, evaluation and rollouts all take."""
+
+import copy
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from climop.data.times import parse_time
+from climop.emulator import clock
+from climop.emulator.correctors import Correctors
+from climop.emulator.noise import Draw, ResidualNoise, random_fields, scale_factors
+from climop.emulator.spec import Role, Spec
+from climop.errors import ClimopError
+from climop.models import FNO, SFNO, choose_device, choose_dtype, freeze
+from climop.sphere import Grid
+
+# The deviation of the noise in PDE-Refiner's last pass, over that of one step's change.
+_FINEST_NOISE = 0.01
+
+
+@dataclass(frozen=True)
+class State:
+    """A batch of atmospheres.
+
+    Attributes
+    ----------
+    fields
+        (batch, input time, prognostic field, latitude, longitude), in physical units and with
+        the newest time last. Masked points hold the climatology.
+    time
+        (batch,), the newest time.
+    air_mass
+        (batch,), the mean pressure of dry air that the run conserves.
+    """
+
+    fields: Tensor
+    time: np.ndarray
+    air_mass: Tensor
+
+    def repeat(self, members: int) -> "State":
+        """Copy each entry of the batch, so that its members are neighbours."""
+        return State(
+            self.fields.repeat_interleave(members, 0),
+            self.time.repeat(members),
+            self.air_mass.repeat_interleave(members, 0),
+        )
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What drives a step: the season's basis (batch, term), and scaled forcing channels."""
+
+    season: Tensor
+    channels: Tensor
+
+
+def input_names(spec: Spec) -> list[str]:
+    """Name the network's input channels."""
+    prognostic = spec.names("prognostic")
+    return [
+        *(f"{name} anomaly" for name in prognostic),
+        *(f"{name} climatology" for name in prognostic),
+        *(f"{name} change" for name in prognostic * (spec.step.history - 1)),
+        *["one input time"] * (spec.step.history - 1),
+        *spec.names("static"),
+        *(f"{name} anomaly" for name in spec.names("forcing")),
+        *(f"{name} climatology" for name in spec.names("forcing")),
+        *clock.clock_names(spec),
+        *(f"noise {index}" for index in range(spec.step.noise_channels)),
+        *(f"{name} estimate" for name in [*spec.outputs, "pass"] if spec.step.refinements),
+    ]
+
+
+def _build_network(spec: Spec) -> SFNO | FNO:
+    sizes = spec.model, len(input_names(spec)), len(spec.outputs)
+    if spec.model.arch == "fno":
+        return FNO(*sizes, spec.domain.periodic)
+    try:
+        grid = Grid.from_coordinates(spec.latitude, spec.longitude)
+    except ClimopError as error:
+        raise ClimopError(f"{error} For a region, use --arch fno instead of the SFNO.") from None
+    return SFNO(*sizes, grid)
+
+
+class Emulator(nn.Module):
+    """A network with its grid, fields, normalisation, noise and correctors.
+
+    Attributes
+    ----------
+    spec
+        The description of the model.
+    climatology, forcing_climatology
+        (term, field, latitude, longitude): the training period's seasonal cycle of the outputs
+        and of the forcing, on `clock.season_basis`.
+    correction
+        Like `climatology`: what is added at every step to cancel the drift of long runs.
+    valid, forcing_valid
+        (field, latitude, longitude): false where a field is NaN, such as SST over land.
+    power
+        (output, degree): the training period's spectrum of anomalies, for unmasked global fields.
+    weather
+        (statistic, month, output): what the health checks compare a run with.
+    """
+
+    climatology: Tensor
+    forcing_climatology: Tensor
+    correction: Tensor
+    static: Tensor
+    valid: Tensor
+    forcing_valid: Tensor
+    power: Tensor
+    weather: Tensor
+
+    def __init__(self, spec: Spec, degrees: int | None = None) -> None:
+        super().__init__()
+        self.spec, self.precision = spec, torch.float32
+        self.network: nn.Module = _build_network(spec)
+        self.correctors = Correctors(spec)
+        shape, grid, outputs = spec.domain.shape, spec.domain.grid, len(spec.outputs)
+        forcings, statics = len(spec.names("forcing")), len(spec.names("static"))
+        terms = 1 + 2 * clock.HARMONICS * spec.seasonal
+        forcing_terms = 1 + 2 * clock.FORCING_HARMONICS * spec.seasonal
+        degrees = degrees or (grid.max_degree + 1 if grid else 0)
+        self.noise = None
+        if grid and spec.step.residual_noise:
+            self.noise = ResidualNoise(grid, degrees, outputs, terms)
+        if spec.step.noise_channels and not grid:
+            raise ClimopError("Noise channels need a global grid. Set step.noise_channels=0.")
+        for name, array in {
+            "climatology": torch.zeros(terms, outputs, *shape),
+            "forcing_climatology": torch.zeros(forcing_terms, forcings, *shape),
+            "correction": torch.zeros(terms, outputs, *shape),
+            "static": torch.zeros(statics, *shape),
+            "valid": torch.ones(outputs, *shape, dtype=torch.bool),
+            "forcing_valid": torch.ones(forcings, *shape, dtype=torch.bool),
+            "power": torch.full((outputs, degrees), torch.nan),
+            "weather": torch.full((4, 12, outputs), torch.nan),
+        }.items():
+            self.register_buffer(name, array)
+        self._statistics: dict[tuple[object, ...], Tensor] = {}
+
+    def __repr__(self) -> str:
+        return f"<Emulator {self.spec.name}: {', '.join(self.spec.outputs)} on {self.spec.domain}>"
+
+    @property
+    def device(self) -> torch.device:
+        return self.climatology.device
+
+    @property
+    def stochastic(self) -> bool:
+        """Whether members of an ensemble differ."""
+        return bool(self.noise or self.spec.step.noise_channels or self.spec.step.refinements)
+
+    def statistic(self, name: str, *roles: Role) -> Tensor:
+        """Return a `FieldSpec` statistic of the fields with these roles, as (field, 1, 1)."""
+        key = (name, roles, self.device)
+        if key not in self._statistics:
+            values = [getattr(field, name) for field in self.spec.select(*roles)]
+            with torch.inference_mode(False):
+                self._statistics[key] = torch.tensor(values, device=self.device)[..., None, None]
+        return self._statistics[key]
+
+    @property
+    def scale(self) -> Tensor:
+        """The physical size (output, 1, 1) of one unit of the network's output."""
+        return torch.cat(
+            [self.statistic("change", "prognostic"), self.statistic("anomaly", "diagnostic")]
+        )
+
+    def frozen(self, device: str = "auto", precision: str = "auto") -> Self:
+        """Return a copy for running, not training: on the device, at the fastest precision."""
+        place = choose_device(device)
+        frozen = copy.deepcopy(self).requires_grad_(False).to(place)
+        frozen.precision = choose_dtype(precision, place)
+        freeze(frozen.network, frozen.precision)
+        return frozen
+
+    def dates(self, times: np.ndarray, perpetual: np.datetime64 | None = None) -> np.ndarray:
+        """Return the times whose season and sun the model feels."""
+        own = self.spec.perpetual_date
+        return clock.hold_date(times, parse_time(own) if own else perpetual)
+
+    def season(self, dates: np.ndarray, forcing: bool = False) -> Tensor:
+        """Return the basis (time, term) of `climatology`, or of `forcing_climatology`."""
+        terms = len(self.forcing_climatology if forcing else self.climatology)
+        return torch.from_numpy(clock.season_basis(dates, terms // 2)).to(self.device)
+
+    def normal(self, dates: np.ndarray, forcing: bool = False) -> Tensor:
+        """Return the climatology (time, field, latitude, longitude) of outputs or of forcing."""
+        cycle = self.forcing_climatology if forcing else self.climatology
+        return combine(self.season(dates, forcing), cycle)
+
+    def conditions(self, dates: np.ndarray, anomaly: Tensor) -> Conditions:
+        """Prepare steps that end at `dates`, given the forcing's departure from its climatology."""
+        spread = self.statistic("deviation", "forcing")
+        # Forcing that never varied in training must not magnify a small departure.
+        unit = torch.maximum(self.statistic("anomaly", "forcing"), 0.1 * spread)
+        normal = self.normal(dates, forcing=True) - self.statistic("mean", "forcing")
+        channels = [
+            torch.where(self.forcing_valid, anomaly, 0) / unit,
+            normal / spread,
+            torch.from_numpy(clock.clock_channels(self.spec, dates)).to(self.device),
+        ]
+        return Conditions(self.season(dates), torch.cat(channels, dim=1))
+
+    def fill(self, outputs: Tensor, times: np.ndarray) -> Tensor:
+        """Put the climatology into the masked and NaN points of (time, leading outputs, ...)."""
+        count = outputs.shape[1]
+        normal = self.normal(self.dates(times))[:, :count]
+        return torch.where(self.valid[:count] & outputs.isfinite(), outputs, normal)
+
+    def start(self, fields: Tensor, time: np.ndarray) -> State:
+        """Return the state of fields that may have NaN in them."""
+        fields = torch.stack([self.fill(one, time) for one in fields.unbind(1)], dim=1)
+        return State(fields, time, self.correctors.air_mass(fields[:, -1]))
+
+    def prepare(
+        self, state: State, conditions: Conditions, draw: Draw | None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the network's inputs, and the outputs to which its scaled answer is added."""
+        now, count = state.fields[:, -1], state.fields.shape[2]
+        normal = combine(conditions.season, self.climatology)
+        anomaly = (now - normal[:, :count]) * self.valid[:count]
+        mean, deviation = (self.statistic(name, "prognostic") for name in ("mean", "deviation"))
+        static = self.static - self.statistic("mean", "static")
+        changes = [(now - past) / self.scale[:count] for past in state.fields[:, :-1].unbind(1)]
+        # A state with no past repeats its present, and the network is told so.
+        alone = [(change == 0).flatten(1).all(1).to(now)[:, None, None, None] for change in changes]
+        inputs = [
+            anomaly / self.statistic("anomaly", "prognostic"),
+            (normal[:, :count] - mean) / deviation,
+            *changes,
+            *(flag.expand(-1, -1, *now.shape[2:]) for flag in alone),
+            (static / self.statistic("deviation", "static")).expand(len(now), -1, -1, -1),
+            conditions.channels,
+        ]
+        grid, channels = self.spec.domain.grid, self.spec.step.noise_channels
+        if channels and grid and draw:
+            factor = scale_factors(self.power.shape[1], channels).to(self.device)
+            inputs.append(random_fields(grid, factor, draw))
+        elif channels:
+            inputs.append(now.new_zeros(len(now), channels, *now.shape[2:]))
+        kept = (1 - self.spec.step.damping) ** (self.spec.step_seconds / 86400)
+        base = normal + combine(conditions.season, self.correction)
+        base[:, :count] += kept * anomaly
+        return torch.cat(inputs, dim=1), base
+
+    def noise_level(self, refinement: int) -> float:
+        """Return the deviation of the noise that a pass of PDE-Refiner removes."""
+        return float(_FINEST_NOISE ** (refinement / self.spec.step.refinements))
+
+    def call_network(
+        self, inputs: Tensor, estimate: Tensor | None = None, index: int = 0
+    ) -> Tensor:
+        """Return the scaled prediction or, in a refinement, the noise found in `estimate`."""
+        if self.spec.step.refinements:
+            blank = inputs.new_zeros(len(inputs), len(self.spec.outputs), *inputs.shape[2:])
+            marker = torch.full_like(blank[:, :1], index)
+            inputs = torch.cat([inputs, blank if estimate is None else estimate, marker], dim=1)
+        return self.network(inputs.to(self.precision)).float()
+
+    def step(
+        self, state: State, conditions: Conditions, draw: Draw | None = None
+    ) -> tuple[State, Tensor]:
+        """Advance a batch by one time step. This is differentiable.
+
+        Returns the next state and all outputs (batch, output, latitude, longitude), whose
+        masked points hold the climatology. Without `draw` there is no noise, and the result is
+        the best single estimate.
+        """
+        inputs, base = self.prepare(state, conditions, draw)
+        change = self.call_network(inputs)
+        if draw:
+            for index in range(1, self.spec.step.refinements + 1):
+                change = change + self.noise_level(index) * draw(change.shape[1:])
+                change = change - self.noise_level(index) * self.call_network(inputs, change, index)
+            if self.noise:
+                change = change + self.noise(conditions.season, draw)
+        outputs = self.correctors(base.addcmul(change, self.scale * self.valid), state.air_mass)
+        newest = outputs[:, None, : state.fields.shape[2]]
+        fields = torch.cat([state.fields[:, 1:], newest], dim=1)
+        return State(fields, state.time + self.spec.time_step, state.air_mass), outputs
+
+
+def combine(season: Tensor, cycle: Tensor) -> Tensor:
+    """Evaluate a seasonal cycle (term, ...) on a basis (time, term)."""
+    return torch.tensordot(season, cycle, 1)

@@ -1,0 +1,1 @@
+"""Running an emulator: rollouts, their health, restarts and hindcasts."""

@@ -1,0 +1,80 @@
+"""Muon (Jordan et al. 2024) for matrices, and Adam for the rest.
+
+Muon steps along the orthogonal part of the momentum, which evens out the very unequal scales of
+a balanced flow's directions. PyTorch's own takes neither the filters' stacks of matrices nor
+float32, which is the faster format on processors without bf16.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+# A longer stack of matrices costs more to orthogonalise than a training step.
+_LARGEST_STACK = 64
+_MOMENTUM = 0.9
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring the singular values of (stack, rows, columns) near 1, by Newton-Schulz steps."""
+    tall = matrices.shape[-2] > matrices.shape[-1]
+    x = matrices.mT if tall else matrices
+    x = x / x.norm(dim=(-2, -1), keepdim=True).clamp(min=1e-12)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(
+            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
+        )
+    return x.mT if tall else x
+
+
+def _is_matrix(weight: Tensor) -> bool:
+    return weight.ndim in (2, 4) and weight.shape[:-2].numel() <= _LARGEST_STACK
+
+
+class Optimiser:
+    """One learning rate serves both rules, since their steps have the same RMS."""
+
+    def __init__(self, weights: Iterable[nn.Parameter], weight_decay: float) -> None:
+        weights = list(weights)
+        self.weight_decay = weight_decay
+        self.matrices = [weight for weight in weights if _is_matrix(weight)]
+        self.momenta = [torch.zeros_like(weight) for weight in self.matrices]
+        rest = [weight for weight in weights if not _is_matrix(weight)]
+        self.adam = torch.optim.AdamW(
+            rest, betas=(0.9, 0.95), weight_decay=weight_decay, fused=True
+        )
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        """Apply and clear the gradients."""
+        self.adam.param_groups[0]["lr"] = rate
+        self.adam.step()
+        self.adam.zero_grad()
+        for weight, momentum in zip(self.matrices, self.momenta, strict=True):
+            if weight.grad is None:
+                continue
+            momentum.lerp_(weight.grad, 1 - _MOMENTUM)
+            ahead = weight.grad.lerp(momentum, _MOMENTUM).reshape(-1, *weight.shape[-2:])
+            size = 0.2 * rate * max(weight.shape[-2:]) ** 0.5
+            weight.mul_(1 - rate * self.weight_decay)
+            weight.sub_(orthogonalise(ahead).reshape(weight.shape), alpha=size)
+            weight.grad = None
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Return the state as flat tensors."""
+        tensors = {f"muon.{index}": momentum for index, momentum in enumerate(self.momenta)}
+        for index, state in self.adam.state_dict()["state"].items():
+            tensors |= {f"adam.{index}.{name}": value for name, value in state.items()}
+        return tensors
+
+    def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
+        """Take up the state of `state_dict`."""
+        adam: dict[int, dict[str, Tensor]] = {}
+        for key, value in tensors.items():
+            rule, index, *name = key.split(".")
+            if rule == "muon":
+                self.momenta[int(index)].copy_(value)
+            else:
+                adam.setdefault(int(index), {})[name[0]] = value
+        self.adam.load_state_dict(self.adam.state_dict() | {"state": adam})
