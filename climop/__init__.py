@@ -7,6 +7,13 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
+    "climate": "climop.analysis.climate",
+    "evaluate": "climop.forecast.evaluate",
+    "linearise": "climop.forecast.linear",
+    "modes": "climop.analysis.modes",
+    "score": "climop.analysis.scores",
+    "spectrum": "climop.analysis.spectra",
+    "write_report": "climop.report.page",
     "ingest": "climop.data",
     "load_model": "climop.emulator",
     "open_dataset": "climop.data",

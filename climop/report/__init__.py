@@ -1,0 +1,1 @@
+"""Results for people: the HTML page of a run, and what the analysis commands print and save."""
