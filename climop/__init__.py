@@ -6,6 +6,8 @@ Each public name loads its libraries on first use, so importing climop is quick.
 from importlib import import_module
 from typing import Any
 
+from wrapt import register_post_import_hook
+
 _MODULES = {
     "climate": "climop.analysis.climate",
     "evaluate": "climop.forecast.evaluate",
@@ -24,6 +26,9 @@ _MODULES = {
     "HealthError": "climop.errors",
 }
 __all__ = sorted(_MODULES)
+
+# The accessor needs xarray, which takes longer to import than `climop --help` may.
+register_post_import_hook(lambda _: import_module("climop.plot.accessor"), "xarray")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """Typed settings, read strictly from YAML and from ``key=value`` overrides."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -61,9 +62,10 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):
-            keys = [key.value for key, _ in node.value]
-            raise yaml.YAMLError(f"'{max(keys, key=keys.count)}' is given twice")
+        counts = Counter(lower(key.value) for key, _ in node.value)
+        for key, count in counts.most_common(1):
+            if count > 1:
+                raise yaml.YAMLError(f"'{key}' is given twice")
         return mapping
 
 

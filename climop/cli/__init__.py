@@ -6,6 +6,7 @@ and imports its heavy libraries inside it, so that ``--help`` is quick.
 
 import importlib
 import logging
+import os
 import pkgutil
 import sys
 
@@ -44,6 +45,9 @@ class _Log(logging.Handler):
 
 def main(args: list[str] | None = None) -> None:
     """Run a command, and turn a user's mistake into one message and its exit code."""
+    # Idle PyTorch threads spin for milliseconds by default, which on a busy machine makes a run
+    # a hundred times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     log = logging.getLogger("climop")
     log.handlers = [_Log()]
     log.setLevel(logging.INFO)

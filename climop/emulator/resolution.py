@@ -24,8 +24,10 @@ def on_grid(model: Emulator, grid: str | Grid) -> Emulator:
             return torch.full_like(tensor, torch.nan)
         if name == "noise.cycle":
             return move("", tensor.expand(*tensor.shape[:-1], source.shape[1]))[..., :1]
-        if name.startswith("network.") or tensor.shape[-2:] != source.shape or not tensor.numel():
+        if name.startswith("network.") or tensor.shape[-2:] != source.shape:
             return tensor
+        if not tensor.numel():
+            return tensor.reshape(*tensor.shape[:-2], *target.shape)
         moved = torch.from_numpy(target.take(tensor.float().cpu().numpy(), source))
         return moved > 0.5 if tensor.dtype == torch.bool else moved
 

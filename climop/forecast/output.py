@@ -17,7 +17,10 @@ _PERIODS = {"daily": "D", "monthly": "M", "yearly": "Y"}
 
 @dataclass(frozen=True)
 class Schedule:
-    """The rows of a run. Row i is made of steps first[i] to last[i], counted from 1."""
+    """The rows of a run. Row i is made of steps first[i] to last[i], counted from 1.
+
+    `first` and `last` also hold the row after the end, which an extended run completes.
+    """
 
     times: np.ndarray
     first: np.ndarray
@@ -30,8 +33,8 @@ def _snapshots(start: np.datetime64, step: np.timedelta64, steps: int, every: Du
     if interval % step:
         raise ClimopError(f"--every must be a multiple of the step, {format_duration(step)}.")
     stride = int(interval // step)
-    last = np.arange(stride, steps + 1, stride)
-    return Schedule(start + step * last, last - stride + 1, last)
+    last = np.arange(stride, steps + stride + 1, stride)
+    return Schedule(start + step * last[:-1], last - stride + 1, last)
 
 
 def _means(start: np.datetime64, step: np.timedelta64, steps: int, mean: str) -> Schedule:
@@ -39,14 +42,15 @@ def _means(start: np.datetime64, step: np.timedelta64, steps: int, mean: str) ->
     if mean not in _PERIODS:
         raise ClimopError(f"Unknown mean '{mean}'. {suggest(mean, _PERIODS)}")
     unit = f"datetime64[{_PERIODS[mean]}]"
-    edges = np.arange(start.astype(unit), (start + step * steps).astype(unit) + 1).astype(
+    edges = np.arange(start.astype(unit), (start + step * steps).astype(unit) + 2).astype(
         TIME_DTYPE
     )
     edges = edges[edges >= start]
     marks = (edges - start) // step
     if (np.diff(marks) == 0).any():
         raise ClimopError(f"A step of {format_duration(step)} is too long for {mean} means.")
-    return Schedule(edges[:-1], marks[:-1] + 1, marks[1:], np.stack([edges[:-1], edges[1:]], -1))
+    bounds = np.stack([edges[:-2], edges[1:-1]], axis=-1)
+    return Schedule(edges[:-2], marks[:-1] + 1, marks[1:], bounds)
 
 
 class Output:
@@ -93,7 +97,7 @@ class Output:
     def add(self, step: int, outputs: Tensor) -> Tensor | None:
         """Take a step's outputs (member, output, ...), and return a row if this completes one."""
         row = int(np.searchsorted(self.schedule.last, step))
-        if row == len(self.schedule.last) or step < self.schedule.first[row]:
+        if step < self.schedule.first[row]:
             return None
         count = self.schedule.last[row] - self.schedule.first[row] + 1
         kept = outputs[:, self.channels]

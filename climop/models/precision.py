@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import nn
 
-from climop.errors import ClimopError, suggest
+from climop.errors import ClimopError
 
 Precision = Literal["auto", "float32", "bf16"]
 
@@ -31,9 +31,7 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
         precision = "bf16" if native else "float32"
     dtypes = {"float32": torch.float32, "bf16": torch.bfloat16}
     if precision not in dtypes:
-        raise ClimopError(
-            f"Unknown precision '{precision}'. {suggest(precision, ['auto', *dtypes])}"
-        )
+        raise ClimopError(f"Unknown precision '{precision}'. Choose from: auto, float32, bf16.")
     return dtypes[precision]
 
 

@@ -142,7 +142,7 @@ def choose(objective: Objective, candidates: list[dict[str, Tensor]], fit_noise:
         errors = []
         for weights in candidates:
             take(weights)
-            errors.append(FreeRuns(objective).error(rounds=3))
+            errors.append(FreeRuns(objective).error(rounds=2))
         log.info("Long-run errors of the checkpoints: %s", ", ".join(f"{e:.3g}" for e in errors))
         best = candidates[len(errors) - 1 - int(np.argmin(errors[::-1]))]
     take(best)
