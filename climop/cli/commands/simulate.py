@@ -1,7 +1,7 @@
 """``climop simulate``: make training data."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,8 +28,6 @@ def gcm(
 
     Repeat an interrupted command to continue it. Needs the gcm extra.
     """
-    from climop.data import field_names
-    from climop.data.times import format_time
     from climop.simulate.gcm import simulate_gcm
 
     ds = simulate_gcm(
@@ -41,6 +39,45 @@ def gcm(
         spin_up_days=spin_up_days,
         overwrite=overwrite,
     )
+    _show_store(out, ds, as_json)
+
+
+@command.command()
+def shallow_water(
+    out: Annotated[Path, typer.Option(help="The store to write, such as flow.zarr.")],
+    case: Annotated[
+        str, typer.Option(help="random, galewsky, polar, displacement or split.")
+    ] = "random",
+    days: Annotated[float | None, typer.Option(help="Length; each case has its default.")] = None,
+    grid: Annotated[str | None, typer.Option(help="A Gauss grid, such as 64x128.")] = None,
+    every: Annotated[str, typer.Option(help="Time between outputs.")] = "6h",
+    members: Annotated[int | None, typer.Option(help="Size of an ensemble.")] = None,
+    seed: Seed = 0,
+    start: Annotated[str, typer.Option(help="First time written (UTC).")] = "2001-01-01",
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run the shallow-water equations: turbulence, an unstable jet, or a polar vortex."""
+    from climop.simulate.shallow_water import simulate_shallow_water
+
+    ds = simulate_shallow_water(
+        out,
+        case,
+        days=days,
+        grid=grid,
+        every=every,
+        members=members,
+        seed=seed,
+        start=start,
+        overwrite=overwrite,
+    )
+    _show_store(out, ds, as_json)
+
+
+def _show_store(out: Path, ds: Any, as_json: bool) -> None:
+    from climop.data import field_names
+    from climop.data.times import format_time
+
     times = ds["time"].values
     summary = {
         "store": out,

@@ -1,0 +1,1 @@
+"""What the analyses of vortices share: inputs, differences, points, tracks and graphs."""
