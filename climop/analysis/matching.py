@@ -81,7 +81,7 @@ def on_grid(array: xr.DataArray, target: Labelled, spectral: bool = False) -> xr
 
     horizontal = {axis: target[axis].variable for axis in HORIZONTAL}
     sizes = {str(d): n for d, n in array.sizes.items()} | {a: c.size for a, c in horizontal.items()}
-    coords = {**array.drop_vars(HORIZONTAL).coords, **horizontal}
+    coords: dict[Any, Any] = {**array.drop_vars(HORIZONTAL).coords, **horizontal}
     data = lazy_variable(sizes, array.dtype, read, array.attrs)
     return xr.DataArray(data, coords, name=array.name)
 
@@ -118,6 +118,9 @@ def with_truth(forecast: xr.DataArray, truth: xr.DataArray) -> tuple[xr.DataArra
         return truth.variable.isel(index).values[places.reshape(wanted.shape)]
 
     sizes = {str(d): n for d, n in (*rows.sizes.items(), *list(truth.sizes.items())[1:])}
-    coords = {**forecast.drop_vars(HORIZONTAL).coords, **{a: truth[a].variable for a in HORIZONTAL}}
+    coords: dict[Any, Any] = {
+        **forecast.drop_vars(HORIZONTAL).coords,
+        **{a: truth[a].variable for a in HORIZONTAL},
+    }
     data = lazy_variable(sizes, truth.dtype, read, truth.attrs)
     return forecast, xr.DataArray(data, coords, name=truth.name)

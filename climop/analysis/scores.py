@@ -31,8 +31,9 @@ from climop.errors import ClimopError
 BANDS = ("global", "arctic", "northern", "tropics", "southern", "antarctic")
 BASELINES = ("persistence", "climatology")
 
-_SHORTEST_BLOCK, _MOST_BLOCKS = np.timedelta64(5, "D"), 64
+_SHORTEST_BLOCK, _MOST_BLOCKS = np.timedelta64(3, "D"), 64
 _CLIMATOLOGY_TIMES = 3000
+_BY_LEAD = ("lead_time", "member", *HORIZONTAL)
 
 
 class Scorer:
@@ -98,16 +99,16 @@ class Scorer:
         stride = max(BLOCK_VALUES // (members * len(self.weights)), 1)
         for index, (name, truth) in enumerate(self.fields.items()):
             array = map_field(forecast, name)
-            array = array if "member" in array.dims else array.expand_dims("member")
-            maps = array.variable.transpose("init_time", "lead_time", "member", *HORIZONTAL)
-            for row, start in enumerate(forecast["init_time"].values):
+            for row, start in enumerate(np.atleast_1d(forecast["init_time"].values)):
                 block = self.block_of[np.searchsorted(self.starts, start)]
                 for first in range(0, len(self.leads), stride):
                     leads = slice(first, first + stride)
                     valid = start + self.leads[leads]
                     true = truth.variable[np.searchsorted(times, valid)].values
                     normal = climatology_at(self.cycles[name], valid).astype(true.dtype)
-                    rivals = {model: regrid(maps[row, leads].values, array, truth)}
+                    at = {"init_time": row, "lead_time": leads}
+                    maps = array.variable.isel(at, missing_dims="ignore").set_dims(_BY_LEAD).values
+                    rivals = {model: regrid(maps, array, truth)}
                     if baselines:
                         held = truth.variable[np.searchsorted(times, start)].values
                         rivals |= {"persistence": held[None, None], "climatology": normal[:, None]}
@@ -231,8 +232,8 @@ def score(
         ds = ds.isel(time=np.flatnonzero(np.isin(valid, times)))
         ds = ds.assign_coords(time=ds["time"].values - start).rename(time="lead_time")
         ds = ds.assign_coords(init_time=start)
-    ds = ds if "init_time" in ds.dims else ds.expand_dims("init_time")
-    starts, leads = ds["init_time"].values, ds["lead_time"].values
+    ds = ds.sortby([axis for axis in ("init_time", "lead_time") if axis in ds.dims])
+    starts, leads = np.atleast_1d(ds["init_time"].values), ds["lead_time"].values
     known = np.isin(starts[:, None] + leads, times) & np.isin(starts, times)[:, None]
     rows = np.flatnonzero(known[:, known.any(axis=0)].all(axis=1) & known.any(axis=1))
     if not rows.size:
@@ -240,11 +241,12 @@ def score(
             f"The truth covers {span(times)}. It must hold a start ({span(starts)}) and the "
             "times that follow it."
         )
-    ds = ds.isel(init_time=rows, lead_time=np.flatnonzero(known.any(axis=0))).sortby("init_time")
+    columns = np.flatnonzero(known.any(axis=0))
+    ds = ds.isel(init_time=rows, lead_time=columns, missing_dims="ignore")
     names = comparable(
         {name: meaning(map_field(ds, name)) for name in map_names(ds)}, truth, variables
     )
-    axes = ds["init_time"].values, ds["lead_time"].values
-    scorer = Scorer(truth, names, *axes, regions, climatology)
-    scorer.add(str(ds.attrs.get("model", "forecast")), ds)
+    scorer = Scorer(truth, names, starts[rows], leads[columns], regions, climatology)
+    name = str(ds.attrs.get("model", "forecast"))
+    scorer.add("forecast" if name in BASELINES else name, ds)
     return scorer.result(seed)

@@ -32,7 +32,7 @@ def summarise_spectrum(result: xr.Dataset) -> dict[str, Any]:
     if "ratio" in result:
         waves = result["ratio"].sel(wavenumber=slice(-15, 15), frequency=slice(0, 0.5))
         return summary | {"strongest_waves": waves.to_series().nlargest(8).reset_index()}
-    axis = main.dims[-1]
+    axis = str(main.dims[-1])
     if result.attrs["method"] != "flux":
         summary["total"] = float(main.sum(axis).mean())
     for name, key in (("slope", "slope"), ("effective_resolution", "effective_resolution_km")):

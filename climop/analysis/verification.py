@@ -67,6 +67,7 @@ def _scores(means: np.ndarray, members: np.ndarray) -> np.ndarray:
     return np.stack([rmse, error, acc, crps, spread, size * spread / rmse, rmse / rmse[-2]])
 
 
+@np.errstate(invalid="ignore")
 def bootstrap(
     sums: np.ndarray, counts: np.ndarray, members: np.ndarray, seed: int
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -7,8 +7,8 @@ import torch
 import xarray as xr
 
 from climop.analysis.matching import on_grid
+from climop.analysis.modes.basis import Basis, decompose
 from climop.analysis.modes.dynamics import linear_modes
-from climop.analysis.modes.pod import Basis, decompose
 from climop.analysis.stream import Data, as_dataset, map_field
 from climop.data.times import Time, format_time, parse_time
 from climop.emulator import Emulator, Forcing, State, load_model
@@ -17,7 +17,7 @@ from climop.forecast.rollouts import rollout
 from climop.progress import progress_bar
 
 _DEFAULT_DATE, _SPIN_UP_DAYS, _SAMPLE_DAYS = "2001-01-15", 10, 90
-_MODES, _BATCH_POINTS = 40, 2**15
+_MODES, _BATCH_POINTS, _NUDGE = 40, 2**15, 1e-4
 
 
 def linearise(
@@ -95,7 +95,10 @@ def galerkin_operators(
                 unknown = patterns.new_full((len(batch), history, *patterns.shape[1:]), torch.nan)
                 # What is NaN in a start becomes the climatology.
                 mean = model.start(unknown, now)
-                shifts = patterns.new_zeros(len(batch), history, size, requires_grad=True)
+                shifts = patterns.new_zeros(len(batch), history, size)
+                # A past that equals the present exactly would tell the model that it has none.
+                shifts[:, :-1, 0] = _NUDGE
+                shifts.requires_grad_()
                 state = State(
                     mean.fields + torch.tensordot(shifts, patterns, 1), now, mean.air_mass
                 )

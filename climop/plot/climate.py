@@ -97,7 +97,7 @@ def plot_seasons(part: xr.Dataset, ax: Axes | None = None) -> Axes:
     cycle = part["seasonal_cycle"].transpose("latitude", "month")
     departure = cycle - cycle.mean("month")
     limit = float(np.abs(departure).max()) or 1.0
-    levels = MaxNLocator(10, symmetric=True).tick_values(-limit, limit)
+    levels = np.array(MaxNLocator(10, symmetric=True).tick_values(-limit, limit))
     grid = part["month"], part["latitude"]
     filled = ax.contourf(*grid, departure, levels, cmap="RdBu_r", extend="both")
     if "reference_seasonal_cycle" in part:

@@ -173,7 +173,7 @@ def single_map(field: xr.DataArray) -> xr.DataArray:
 def choose_map(field: xr.DataArray, labels: Mapping[str, Any]) -> xr.DataArray:
     """Pick a map by its labels. Where none is given, take the last time and the first member."""
     for dim, label in labels.items():
-        parse = {"M": parse_time, "m": parse_duration}.get(field[dim].dtype.kind, np.asarray)
+        parse: Any = {"M": parse_time, "m": parse_duration}.get(field[dim].dtype.kind, np.asarray)
         if not (found := np.flatnonzero(field[dim].values == parse(label))).size:
             first, last = field[dim].values[[0, -1]]
             raise ClimopError(f"There is no {dim} {label}. Choose one from {first} to {last}.")

@@ -53,14 +53,11 @@ def plot(
 
 
 def plot_eigenvalues(result: xr.Dataset, ax: Axes | None = None) -> Axes:
-    """Draw growth rate against frequency, and number the leading modes."""
+    """Draw growth rate against frequency for the 12 leading modes, and number the first four."""
     ax = style.line_axes(ax)
-    # A second input time adds as many modes again, which die within a step or two.
-    shown = (
-        result.isel(mode=slice(result.sizes["row"] // 2 + 1)) if result.sizes["lag"] > 1 else result
-    )
+    shown = result.isel(mode=slice(12))
     points = np.stack([shown["frequency"], shown["growth_rate"]], axis=1)
-    ax.scatter(*points.T, s=18)
+    ax.plot(*points.T, "o", markersize=4)
     for number, point in enumerate(points[:4], 1):
         ax.annotate(str(number), point, xytext=(4, 2), textcoords="offset points", fontsize=9)
     ax.axhline(0, color=style.REFERENCE, linewidth=0.8)

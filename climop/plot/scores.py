@@ -44,14 +44,18 @@ def plot(
     axes = style.panels(len(names) // 3, 3, (4.2, 3.3))
     for name, panel in zip(names, axes, strict=True):
         _draw(part, name, style.line_axes(panel), legend=name == "rmse")
-    axes[0].figure.suptitle(f"{heading}: {result.attrs['starts']} starts, with 95% intervals")
+    intervals = ", with 95% intervals" * (result.attrs["blocks"] > 1)
+    axes[0].figure.suptitle(f"{heading}: {result.attrs['starts']} starts{intervals}")
     return axes
 
 
 def _draw(part: xr.Dataset, name: str, ax: Axes, legend: bool) -> Axes:
     days = style.in_days(part["lead_time"])
     for index, model in enumerate(part["model"].values):
-        look = {"color": style.COLOURS[index % len(style.COLOURS)], "label": style.text(model)}
+        look: dict[str, Any] = {
+            "color": style.COLOURS[index % len(style.COLOURS)],
+            "label": style.text(model),
+        }
         if model in _BASELINES:
             look |= {"color": style.REFERENCE, "linestyle": _BASELINES[model]}
         values = part[name].sel(model=model)

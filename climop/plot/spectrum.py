@@ -19,7 +19,7 @@ from climop.sphere import EARTH_RADIUS
 SLOPES = {"−3": -3.0, "−5/3": -5 / 3}
 EQUIVALENT_DEPTHS = (12, 25, 50)  # m
 _BETA = 2 * 7.292e-5 / EARTH_RADIUS
-_COMPANIONS = {
+_COMPANIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "rotational": ("rotational", {"linestyle": "--", "color": style.COLOURS[2]}),
     "divergent": ("divergent", {"linestyle": "--", "color": style.COLOURS[1]}),
     "error_power": ("error", {"linestyle": "--", "color": style.COLOURS[1]}),
@@ -122,7 +122,7 @@ def _lines(
         )
     colours = ScalarMappable(Normalize(float(coord.min()), float(coord.max())), "viridis")
     for count, i in enumerate(np.unique(np.linspace(0, coord.size - 1, 12).round().astype(int))):
-        colour = {"color": colours.to_rgba(coord.values[i]), "linewidth": 1.1}
+        colour: dict[str, Any] = {"color": colours.to_rgba(coord.values[i]), "linewidth": 1.1}
         ax.plot(values[axis], values[i], label=None if count else label, **colour | look)
     if bar:
         ax.figure.colorbar(colours, ax=ax, label=name)
@@ -169,7 +169,7 @@ def _guides(power: xr.DataArray, ax: Axes, slopes: Mapping[str, float]) -> None:
     for name, slope in slopes.items():
         line = level * (ends / ends[0]) ** slope
         ax.plot(ends, line, ":", color="0.45", linewidth=1, gid="guide")
-        place = {"xytext": (3, 0), "textcoords": "offset points", "va": "center"}
+        place: dict[str, Any] = {"xytext": (3, 0), "textcoords": "offset points", "va": "center"}
         ax.annotate(name, (ends[1], line[1]), color="0.35", fontsize=9, **place)
 
 

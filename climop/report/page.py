@@ -98,7 +98,8 @@ def _find_model(model: Any, ds: xr.Dataset, run: Data) -> "Emulator | None":
     if model is not None:
         return load_model(model)
     name = Path(str(ds.attrs.get("model"))).name
-    for place in [name, *([Path(run).parent / name] if isinstance(run, str | Path) else [])]:
+    beside = Path(run).parent if isinstance(run, str | Path) else Path()
+    for place in (Path(name), beside / name):
         try:
             found = load_model(place)
         except ClimopError:
@@ -166,4 +167,4 @@ def _cell(value: Any) -> Any:
         return value
     if np.isnan(value):
         return "–"
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value:#.3g}"
+    return f"{value:,.0f}" if 100 <= abs(float(value)) < 1e7 else f"{value:#.3g}"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import xarray as xr
 
+from climop.analysis.modes.basis import decompose, pod
 from climop.analysis.modes.dynamics import fit_operator, linear_modes
-from climop.analysis.modes.pod import decompose, pod
 from climop.analysis.regions import Region
 from climop.analysis.stream import Data, as_dataset, map_field, map_names, provenance
 from climop.data.times import Time
@@ -58,12 +58,12 @@ def modes(
     fields = [Region.parse(region).crop(field) for field in fields] if region else fields
     if count is None:
         count = 10 if method == "pod" else min(30, max(ds.sizes.get("time", 0) // 3, 1))
-    basis = decompose(fields, count, not seasons, detrend)
+    found = decompose(fields, count, not seasons, detrend)
     if method == "pod":
-        result = pod(basis)
+        result = pod(found)
     else:
-        result = linear_modes(*fit_operator(basis.coefficients), basis, by="amplitude")
-    described = {"method": method, "variance_kept": basis.share} | (
+        result = linear_modes(*fit_operator(found.coefficients), found, by="amplitude")
+    described = {"method": method, "variance_kept": found.share} | (
         {"region": region} if region else {}
     )
     return result.assign_attrs(provenance(ds, "modes") | described)

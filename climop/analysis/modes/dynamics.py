@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy import linalg
 
-from climop.analysis.modes.pod import Basis
+from climop.analysis.modes.basis import Basis
 from climop.errors import ClimopError
 
 _FREQUENCIES = 200
@@ -62,7 +62,7 @@ def linear_modes(operators: np.ndarray, step: float, basis: Basis, by: str) -> x
     if by == "amplitude":
         shares = linalg.lstsq(vectors, basis.coefficients.values.reshape(-1, size).T)[0]
         amplitude = np.sqrt(np.mean(np.abs(shares) ** 2, axis=1) * (1 + (values.imag != 0)))
-        measures[by] = amplitude / np.sqrt(basis.total), "RMS over that of all anomalies", "1"
+        measures[by] = amplitude, "RMS over that of all anomalies", "1"
     order = [i for i in np.argsort(-measures[by][0]) if values[i].imag >= 0]
     result = xr.Dataset(
         {

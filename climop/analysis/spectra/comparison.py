@@ -43,7 +43,7 @@ def effective_resolution(power: xr.DataArray, reference: xr.DataArray) -> xr.Dat
     wavelength, and one that is too weak at every scale gets infinity. Degrees at which the
     reference is empty, as beyond a spectral model's truncation, are left out.
     """
-    axis = power.dims[-1]
+    axis = str(power.dims[-1])
     held = reference > 1e-10 * reference.isel({axis: slice(1, None)}).max(axis)
     resolved = (power >= RESOLVED_POWER * reference) & held
     shortest = power["wavelength"].where(resolved, np.inf).min(axis)
@@ -63,7 +63,7 @@ def spectral_slope(power: xr.DataArray, first: float, last: float) -> xr.DataArr
     xarray.DataArray
         The exponent, for each position on the other dimensions.
     """
-    axis = power.dims[-1]
+    axis = str(power.dims[-1])
     part = power.sel({axis: slice(first, last)})
     if first <= 0 or part.sizes[axis] < 3:
         raise ClimopError(

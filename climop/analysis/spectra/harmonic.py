@@ -6,7 +6,8 @@ degrees it sums to the area mean of f².
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -19,13 +20,38 @@ from climop.sphere.harmonics import cross_power, folded_tables, harmonics, power
 
 CIRCUMFERENCE = 2 * np.pi * EARTH_RADIUS / 1000  # km
 
+# Orders in one batched product: enough to hide Python's overhead, few enough to stay in cache.
+_ORDERS_IN_BAND = 6
+# Table entries below this share of the largest, times the precision, cannot change a result.
+_NEGLIGIBLE = 0.01
+
+
+class _Band(NamedTuple):
+    """Every second order of a range, at the degrees whose profiles have one symmetry."""
+
+    orders: slice
+    degrees: slice
+    odd: int
+    first_row: int
+    table: np.ndarray  # (order, degree, row), scaled so that squared coefficients are powers
+
 
 @lru_cache(maxsize=2)
-def _tables(grid: Grid, max_degree: int, dtype: np.dtype) -> list[np.ndarray]:
-    """Return the analysis tables, scaled so that squared coefficients are powers."""
-    parts = folded_tables(grid, max_degree, "value", weighted=True)
-    scale = 1 / (grid.nlon * np.sqrt(4 * np.pi))
-    return [(part * scale * np.sqrt(1 + (i > 1))).astype(dtype) for i, part in enumerate(parts)]
+def _bands(grid: Grid, max_degree: int, dtype: np.dtype) -> list[_Band]:
+    parts, bands = folded_tables(grid, max_degree, "value", weighted=True), []
+    for low in range(0, max_degree + 1, 2 * _ORDERS_IN_BAND):
+        tables = list(islice(parts, 4 * _ORDERS_IN_BAND))
+        for index in range(min(len(tables), 4)):
+            first, odd, chosen = low + index // 2, index % 2, tables[index::4]
+            stack = np.zeros((len(chosen), *chosen[0].shape), dtype)
+            for k, part in enumerate(chosen):
+                stack[k, k:] = part * np.sqrt((1 + (first + k > 0)) / (4 * np.pi)) / grid.nlon
+            # High orders vanish towards the pole.
+            size = np.abs(stack).max(axis=(0, 1), initial=0)
+            row = int(np.argmax(size > _NEGLIGIBLE * np.finfo(dtype).eps * size.max()))
+            orders, degrees = slice(first, first + 2 * len(chosen), 2), slice(first + odd, None, 2)
+            bands.append(_Band(orders, degrees, odd, row, stack[..., row:].copy()))
+    return bands
 
 
 def map_power(
@@ -33,24 +59,23 @@ def map_power(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the power (map, degree) and (map, order) of maps (map, latitude, longitude).
 
-    Each order is squared as it is computed, so the coefficients never stand in memory.
+    Coefficients are squared as they are computed, so they never stand in memory together.
     """
     size, half = harmonics(grid, max_degree).max_degree + 1, (grid.nlat + 1) // 2
     dtype = np.result_type(maps.dtype, np.float32)
     north, south = maps[:, :half].swapaxes(0, 1), maps[:, : -half - 1 : -1].swapaxes(0, 1)
-    folds = np.empty((2, *north.shape), dtype)
-    np.add(north, south, out=folds[0], dtype=dtype)
-    np.subtract(north, south, out=folds[1], dtype=dtype)
-    # Transforming along the first axis of a view leaves (order, parity, row, map) contiguous.
-    waves = np.ascontiguousarray(fft.rfft(np.moveaxis(folds, -1, 0), axis=0)).view(dtype)
-    tables = _tables(grid, size - 1, dtype)
-    by_degree, by_order, squares = np.zeros((3, size, 2 * len(maps)), dtype)
-    for order in range(size):
-        for odd in (0, 1):
-            np.matmul(tables[2 * order + odd], waves[order, odd], out=squares[order + odd :: 2])
-        part = np.square(squares[order:], out=squares[order:])
-        by_degree[order:] += part
-        part.sum(axis=0, out=by_order[order])
+    fold = np.empty(north.shape, dtype)
+    by_degree, by_order = np.zeros((2, size, 2 * len(maps)), dtype)
+    for odd, combine in enumerate((np.add, np.subtract)):
+        combine(north, south, out=fold, dtype=dtype)
+        # Transforming along the first axis of a view leaves (order, row, map) contiguous.
+        waves = np.ascontiguousarray(fft.rfft(fold.transpose(2, 0, 1), axis=0)).view(dtype)
+        for band in _bands(grid, size - 1, dtype):
+            if band.odd == odd:
+                squares = band.table @ waves[band.orders, band.first_row :]
+                squares *= squares
+                by_degree[band.degrees] += squares.sum(axis=0)
+                by_order[band.orders] += np.ones(squares.shape[1], dtype) @ squares
     return (by_degree[:, ::2] + by_degree[:, 1::2]).T, (by_order[:, ::2] + by_order[:, 1::2]).T
 
 

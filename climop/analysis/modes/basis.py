@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -31,22 +32,20 @@ class Basis:
     patterns
         (mode, field, latitude, longitude), in the fields' units; NaN where they are masked.
     weights
-        (field, latitude, longitude): the inner product, in which the patterns have norm 1.
+        (field, latitude, longitude): the inner product, in which each pattern has norm 1, and
+        so have the anomalies on average.
     coefficients
         (time, [member,] mode): the record's anomalies projected on the patterns.
-    total
-        The variance of all the anomalies, in that inner product.
     """
 
     patterns: xr.DataArray
     weights: np.ndarray
     coefficients: xr.DataArray
-    total: float
 
     @property
     def share(self) -> float:
         """The part of the variance that the modes hold."""
-        return float((self.coefficients**2).sum("mode").mean() / self.total)
+        return float((self.coefficients**2).sum("mode").mean())
 
 
 def decompose(fields: Sequence[xr.DataArray], count: int, seasons: bool, detrend: bool) -> Basis:
@@ -68,8 +67,7 @@ def decompose(fields: Sequence[xr.DataArray], count: int, seasons: bool, detrend
     for field, variance, cycle in zip(fields, squares / samples, cycles, strict=True):
         if not (variance > (1e-7 * cycle.values[0]) ** 2).any():
             raise ClimopError(f"{field.name} does not vary at any point that is always known.")
-    variance = np.nansum(weights * squares, axis=(1, 2), keepdims=True) / samples
-    weights /= variance if len(fields) > 1 else weights.sum()
+    weights /= np.nansum(weights * squares, axis=(1, 2), keepdims=True) * len(fields) / samples
     root = np.sqrt(weights[known]).astype(arrays[0].dtype)
 
     def read() -> Iterator[np.ndarray]:
@@ -101,7 +99,7 @@ def decompose(fields: Sequence[xr.DataArray], count: int, seasons: bool, detrend
     patterns[:, known] = sign[:, None] * modes / root
     coefficients = (left[:, :kept] * singular[:kept] * sign).reshape(*first.shape[:-2], kept)
     numbers = {"mode": np.arange(1, kept + 1)}
-    coords = numbers | {"field": [field.name for field in fields]}
+    coords: dict[str, Any] = numbers | {"field": [field.name for field in fields]}
     coords |= {axis: first[axis].variable for axis in HORIZONTAL}
     labelled = xr.DataArray(patterns, coords, list(coords), "pattern").assign_coords(
         units=("field", [field.attrs.get("units", "") for field in fields])
@@ -111,13 +109,12 @@ def decompose(fields: Sequence[xr.DataArray], count: int, seasons: bool, detrend
         labelled.assign_attrs(field_units(labelled)),
         weights,
         xr.DataArray(coefficients.astype(float), leading, list(leading)),
-        float(np.nansum(weights * squares) / samples),
     )
 
 
 def pod(basis: Basis) -> xr.Dataset:
     """Return patterns in the fields' units, and coefficients of variance 1."""
-    deviation = np.sqrt((basis.coefficients**2).mean(basis.coefficients.dims[:-1]))
+    deviation = (basis.coefficients**2).mean(basis.coefficients.dims[:-1]) ** 0.5
     attrs = {"long_name": "Anomaly for a coefficient of 1", **basis.patterns.attrs}
     return xr.Dataset(
         {
@@ -125,7 +122,7 @@ def pod(basis: Basis) -> xr.Dataset:
             "coefficient": (basis.coefficients / deviation).assign_attrs(
                 long_name="Principal component", units="1"
             ),
-            "variance_fraction": (deviation**2 / basis.total).assign_attrs(
+            "variance_fraction": (deviation**2).assign_attrs(
                 long_name="Share of the variance", units="1"
             ),
         }
