@@ -16,6 +16,18 @@ class HealthError(ClimopError):
     exit_code = 3
 
 
+class LateError(ClimopError):
+    """A scheduled forecast whose source has no fresh state."""
+
+    exit_code = 4
+
+
+class BusyError(ClimopError):
+    """A scheduled forecast that did nothing, because another call is at work."""
+
+    exit_code = 5
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of `choices`, or lists them if none is near."""
     by_lower = {choice.lower(): choice for choice in choices}

@@ -22,5 +22,6 @@ def progress_bar(description: str, total: float, done: float = 0) -> Iterator[Ca
         refresh_per_second=2,
         disable=not (console.is_terminal or console.is_jupyter),
     ) as progress:
-        task = progress.add_task(description, total=total, completed=done, note="")
+        task = progress.add_task(description, total=total, note="")
+        progress.update(task, completed=done)
         yield lambda amount=1, note="": progress.update(task, advance=amount, note=note)

@@ -36,6 +36,12 @@ def clock_names(spec: Spec) -> list[str]:
     return ["sin latitude", "cos latitude", "daily insolation", *hours * _diurnal(spec)]
 
 
+def hour_basis(times: np.ndarray) -> np.ndarray:
+    """Return the cosines and sines (time, 4) of the time of day, and of twice it."""
+    angle = 2 * np.pi * day_phase(times)[:, None] * [1, 2]
+    return np.concatenate([np.cos(angle), np.sin(angle)], axis=1, dtype=np.float32)
+
+
 def clock_channels(spec: Spec, times: np.ndarray) -> np.ndarray:
     """Return inputs of order one (time, channel, latitude, longitude) for steps that end then."""
     latitude, longitude = spec.domain.coords.values()

@@ -6,12 +6,14 @@ import xarray as xr
 
 from climop.data import field_names, select_field, split_field
 from climop.data.times import format_time
-from climop.emulator.domain import Domain
 from climop.emulator.step import Emulator, State
 from climop.errors import ClimopError
 
 # Coasts differ between products, so a masked field may lack this share of the model's points.
 _MISSING_AT_COASTS = 0.2
+# Two orographies are the same within this geopotential (m2 s-2). Where the data has none, its
+# surface pressure must be within this RMS (Pa) of the derived one, which is about 20 m of height.
+_SAME_GROUND, _SAME_PRESSURE = 10.0, 250.0
 
 
 def usable_starts(model: Emulator, data: xr.Dataset) -> np.ndarray:
@@ -56,19 +58,36 @@ def surface_pressure(
     return np.exp(np.sum(terms, axis=0)).astype(np.float32)
 
 
+def _heights(model: Emulator, names: list[str]) -> dict[float, str]:
+    """Return the geopotentials, from the bottom up, that give the model its surface pressure."""
+    split = {name: split_field(name) for name in names}
+    found = {level: name for name, (var, level) in split.items() if var == "z" and level}
+    low = {level: found[level] for level in sorted(found, reverse=True) if level >= 250}
+    wanted = "sp" in model.spec.names("prognostic") and "zs" in model.spec.names("static")
+    return low if wanted and len(low) >= 2 else {}
+
+
+def needed_fields(model: Emulator) -> list[str]:
+    """Name the fields that an initial state must have."""
+    names = model.spec.names("prognostic")
+    return [name for name in names if name != "sp" or not _heights(model, names)]
+
+
 def _pressure_on_own_ground(model: Emulator, data: xr.Dataset) -> np.ndarray | None:
     """Derive surface pressure, unless the data's lies on the model's orography already."""
-    domain, names, static = model.spec.domain, field_names(data), model.spec.names("static")
-    heights = {lev: n for n in names for var, lev in [split_field(n)] if var == "z" and lev}
-    levels = sorted((level for level in heights if level >= 250), reverse=True)
-    if "zs" not in static or len(levels) < 2:
+    domain, names = model.spec.domain, field_names(data)
+    if not (heights := _heights(model, names)):
         return None
-    ground = model.static[static.index("zs")].cpu().numpy()
-    same_grid = "sp" in names and domain.matches(Domain.of(data))
-    if same_grid and ("zs" not in names or np.abs(domain.read(data["zs"]) - ground).max() < 10):
-        return None
-    geopotential = np.stack([domain.read(select_field(data, heights[lev])) for lev in levels])
-    return surface_pressure(geopotential, np.array(levels, float), ground)
+    ground = model.static[model.spec.names("static").index("zs")].cpu().numpy()
+    geopotential = np.stack([domain.read(select_field(data, name)) for name in heights.values()])
+    derived = surface_pressure(geopotential, np.array(list(heights), float), ground)
+    if "sp" not in names:
+        return derived
+    if "zs" in names and data["zs"].ndim == 2:
+        own = np.abs(domain.read(data["zs"]) - ground).max() < _SAME_GROUND
+    else:
+        own = np.std(domain.read(select_field(data, "sp")) - derived) < _SAME_PRESSURE
+    return None if own else derived
 
 
 def initial_state(model: Emulator, data: xr.Dataset, starts: np.ndarray) -> State:

@@ -1,4 +1,4 @@
-"""The random part of a step: Gaussian fields on the sphere, from reproducible numbers."""
+"""The random part of a step: Gaussian fields on the sphere or a region, from reproducible numbers."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from climop.sphere import Grid
+from climop.emulator.domain import Domain
 from climop.sphere.matrix_transform import band_slices, basis, expand, project
 
 Draw = Callable[[tuple[int, ...]], Tensor]
@@ -31,11 +31,40 @@ def _row_weights(rows: int, like: Tensor) -> Tensor:
     return weights
 
 
-def random_fields(grid: Grid, factor: Tensor, draw: Draw) -> Tensor:
+def _rings(shape: tuple[int, int], degrees: int, device: torch.device) -> Tensor:
+    """Give each wave of a region's 2D FFT the "degree" of its ring, the last for the shortest."""
+    rows, columns = torch.fft.fftfreq(shape[0]), torch.fft.fftfreq(shape[1])
+    radius = torch.hypot(rows[:, None], columns)
+    return (2 * radius * (degrees - 1)).round().clamp(max=degrees - 1).long().to(device)
+
+
+def _covariance(domain: Domain, fields: Tensor, degrees: int) -> Tensor:
+    """Return the covariance (degree, channel, channel) of the coefficients of sample fields."""
+    samples, channels = fields.shape[:2]
+    if domain.grid is None:
+        waves = torch.fft.fft2(fields, norm="ortho").permute(2, 3, 0, 1)
+        ring = _rings(domain.shape, degrees, fields.device)
+        rings = (waves[ring == degree].flatten(0, 1) for degree in range(degrees))
+        return torch.stack([(one.mH @ one).real / max(len(one), 1) for one in rings])
+    analysis = basis(domain.grid, degrees, "analysis", fields.dtype, fields.device)
+    moments = []
+    for band in project(fields.permute(3, 2, 0, 1).flatten(2), analysis):
+        modal = band * _row_weights(len(band), band).sqrt()[:, None, None]
+        modal = modal.transpose(0, 1).reshape(band.shape[1], -1, channels)
+        moments.append(modal.mT @ modal)
+    count = samples * (2 * torch.arange(degrees, device=fields.device) + 1)
+    return torch.cat(moments) / count[:, None, None]
+
+
+def random_fields(domain: Domain, factor: Tensor, draw: Draw) -> Tensor:
     """Return isotropic fields (batch, channel, latitude, longitude).
 
     Their coefficients of degree l have the covariance factor[l]ᵀ factor[l] between channels.
     """
+    if (grid := domain.grid) is None:
+        white = torch.fft.fft2(draw((factor.shape[-1], *domain.shape)))
+        mixing = factor[_rings(domain.shape, len(factor), factor.device)].to(white.dtype)
+        return torch.fft.ifft2(torch.einsum("biyx,yxio->boyx", white, mixing)).real
     degrees, channels = min(len(factor), grid.max_degree + 1), factor.shape[-1]
     bands = []
     for band in band_slices(degrees):
@@ -65,19 +94,19 @@ class ResidualNoise(nn.Module):
     envelope: Tensor
     cycle: Tensor
 
-    def __init__(self, grid: Grid, degrees: int, channels: int, terms: int) -> None:
+    def __init__(self, domain: Domain, degrees: int, channels: int, terms: int) -> None:
         super().__init__()
-        self.grid = grid
+        self.domain = domain
         self.register_buffer("factor", torch.zeros(degrees, channels, channels))
-        self.register_buffer("envelope", torch.zeros(channels, *grid.shape))
-        self.register_buffer("cycle", torch.zeros(terms, channels, grid.nlat, 1))
+        self.register_buffer("envelope", torch.zeros(channels, *domain.shape))
+        self.register_buffer("cycle", torch.zeros(terms, channels, domain.shape[0], 1))
         self.log_gain = nn.Parameter(torch.zeros(degrees, 1, channels))
 
     def _amplitude(self, season: Tensor) -> Tensor:
         return self.envelope * torch.tensordot(season, self.cycle, 1).clamp(min=0.1).sqrt()
 
     def forward(self, season: Tensor, draw: Draw) -> Tensor:
-        fields = random_fields(self.grid, self.factor * self.log_gain.exp(), draw)
+        fields = random_fields(self.domain, self.factor * self.log_gain.exp(), draw)
         return self._amplitude(season) * fields
 
     @torch.no_grad()
@@ -86,13 +115,6 @@ class ResidualNoise(nn.Module):
         self.envelope = errors.square().mean(0).sqrt()
         zonal = (errors / self.envelope.clamp(min=1e-6)).square().mean(-1, keepdim=True)
         self.cycle = torch.tensordot(torch.linalg.pinv(season, rtol=0.05), zonal, 1)
-        nodal = (errors / self._amplitude(season).clamp(min=1e-6)).permute(3, 2, 0, 1)
-        analysis = basis(self.grid, len(self.factor), "analysis", errors.dtype, errors.device)
-        moments = []
-        for band in project(nodal.flatten(2), analysis):
-            modal = band * _row_weights(len(band), band).sqrt()[:, None, None]
-            modal = modal.transpose(0, 1).reshape(band.shape[1], -1, errors.shape[1])
-            moments.append(modal.mT @ modal)
-        count = len(errors) * (2 * torch.arange(len(self.factor), device=errors.device) + 1)
-        values, vectors = torch.linalg.eigh(torch.cat(moments) / count[:, None, None])
+        even = errors / self._amplitude(season).clamp(min=1e-6)
+        values, vectors = torch.linalg.eigh(_covariance(self.domain, even, len(self.factor)))
         self.factor = (vectors * values.clamp(min=0).sqrt()[:, None]).mT.contiguous()

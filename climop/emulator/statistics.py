@@ -23,7 +23,7 @@ def statistics(model: Emulator) -> xr.Dataset:
     """Return each output's statistics over the training period, in its own units.
 
     `anomaly` is the RMS about the seasonal climatology and `change` that of one step's change.
-    `power` is the anomalies' spectrum, which is NaN for masked fields and empty for a region.
+    `power` is the anomalies' spectrum, which is NaN for masked fields and for a region.
     """
     outputs = model.spec.select("prognostic", "diagnostic")
     scalars = {

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from climop.data.times import parse_time
 from climop.emulator import clock
 from climop.emulator.correctors import Correctors
+from climop.emulator.global_means import GlobalMeans
 from climop.emulator.noise import Draw, ResidualNoise, random_fields, scale_factors
 from climop.emulator.spec import Role, Spec
 from climop.errors import ClimopError
@@ -51,10 +52,11 @@ class State:
 
 @dataclass(frozen=True)
 class Conditions:
-    """What drives a step: the season's basis (batch, term), and scaled forcing channels."""
+    """What drives a step: the season's basis, scaled forcing maps, and `GlobalMeans`' drivers."""
 
     season: Tensor
     channels: Tensor
+    drivers: Tensor
 
 
 def input_names(spec: Spec) -> list[str]:
@@ -123,10 +125,13 @@ class Emulator(nn.Module):
         forcings, statics = len(spec.names("forcing")), len(spec.names("static"))
         terms = 1 + 2 * clock.HARMONICS * spec.seasonal
         forcing_terms = 1 + 2 * clock.FORCING_HARMONICS * spec.seasonal
-        degrees = degrees or (grid.max_degree + 1 if grid else 0)
+        degrees = degrees or (grid.max_degree + 1 if grid else min(shape) // 2 + 1)
         self.noise = None
-        if grid and spec.step.residual_noise:
-            self.noise = ResidualNoise(grid, degrees, outputs, terms)
+        if spec.step.residual_noise:
+            self.noise = ResidualNoise(spec.domain, degrees, outputs, terms)
+        self.means = None
+        if grid and spec.step.global_means:
+            self.means = GlobalMeans(len(spec.names("prognostic")), forcings + 4)
         if spec.step.noise_channels and not grid:
             raise ClimopError("Noise channels need a global grid. Set step.noise_channels=0.")
         for name, array in {
@@ -163,6 +168,15 @@ class Emulator(nn.Module):
                 self._statistics[key] = torch.tensor(values, device=self.device)[..., None, None]
         return self._statistics[key]
 
+    def area_mean(self, maps: Tensor, forcing: bool = False) -> Tensor:
+        """Average (..., leading outputs or forcing, latitude, longitude) over its valid points."""
+        key = ("area", forcing, self.device)
+        if key not in self._statistics:
+            with torch.inference_mode(False):
+                valid = self.forcing_valid if forcing else self.valid
+                self._statistics[key] = self.spec.domain.weights(valid)
+        return (maps * self._statistics[key][: maps.shape[-3]]).sum((-2, -1))
+
     @property
     def scale(self) -> Tensor:
         """The physical size (output, 1, 1) of one unit of the network's output."""
@@ -193,6 +207,10 @@ class Emulator(nn.Module):
         cycle = self.forcing_climatology if forcing else self.climatology
         return combine(self.season(dates, forcing), cycle)
 
+    def departure(self, forcing: Tensor, dates: np.ndarray) -> Tensor:
+        """Return the anomaly of forcing (time, field, ...), with 0 where it is not known."""
+        return (forcing - self.normal(dates, forcing=True)).nan_to_num(0, 0, 0)
+
     def conditions(self, dates: np.ndarray, anomaly: Tensor) -> Conditions:
         """Prepare steps that end at `dates`, given the forcing's departure from its climatology."""
         spread = self.statistic("deviation", "forcing")
@@ -204,7 +222,9 @@ class Emulator(nn.Module):
             normal / spread,
             torch.from_numpy(clock.clock_channels(self.spec, dates)).to(self.device),
         ]
-        return Conditions(self.season(dates), torch.cat(channels, dim=1))
+        hours = torch.from_numpy(clock.hour_basis(dates)).to(self.device)
+        drivers = torch.cat([self.area_mean(channels[0], forcing=True), hours], dim=1)
+        return Conditions(self.season(dates), torch.cat(channels, dim=1), drivers)
 
     def fill(self, outputs: Tensor, times: np.ndarray) -> Tensor:
         """Put the climatology into the masked and NaN points of (time, leading outputs, ...)."""
@@ -229,6 +249,14 @@ class Emulator(nn.Module):
         changes = [(now - past) / self.scale[:count] for past in state.fields[:, :-1].unbind(1)]
         # A state with no past repeats its present, and the network is told so.
         alone = [(change == 0).flatten(1).all(1).to(now)[:, None, None, None] for change in changes]
+        base = normal + combine(conditions.season, self.correction)
+        if self.means:
+            mean_now = self.area_mean(anomaly)
+            anomaly = self.without_means(anomaly)
+            changes = [self.without_means(change) for change in changes]
+            base[:, :count] += (
+                self.means(mean_now, conditions.drivers)[..., None, None] * self.valid[:count]
+            )
         inputs = [
             anomaly / self.statistic("anomaly", "prognostic"),
             (normal[:, :count] - mean) / deviation,
@@ -237,16 +265,23 @@ class Emulator(nn.Module):
             (static / self.statistic("deviation", "static")).expand(len(now), -1, -1, -1),
             conditions.channels,
         ]
-        grid, channels = self.spec.domain.grid, self.spec.step.noise_channels
-        if channels and grid and draw:
+        channels = self.spec.step.noise_channels
+        if channels and draw:
             factor = scale_factors(self.power.shape[1], channels).to(self.device)
-            inputs.append(random_fields(grid, factor, draw))
+            inputs.append(random_fields(self.spec.domain, factor, draw))
         elif channels:
             inputs.append(now.new_zeros(len(now), channels, *now.shape[2:]))
         kept = (1 - self.spec.step.damping) ** (self.spec.step_seconds / 86400)
-        base = normal + combine(conditions.season, self.correction)
         base[:, :count] += kept * anomaly
         return torch.cat(inputs, dim=1), base
+
+    def without_means(self, maps: Tensor) -> Tensor:
+        """Remove the means that `GlobalMeans` carries from (..., output, latitude, longitude)."""
+        if not self.means:
+            return maps
+        means = self.area_mean(maps)
+        means[..., len(self.means.persistence) :] = 0
+        return maps - means[..., None, None] * self.valid[: maps.shape[-3]]
 
     def noise_level(self, refinement: int) -> float:
         """Return the deviation of the noise that a pass of PDE-Refiner removes."""
@@ -277,8 +312,9 @@ class Emulator(nn.Module):
             for index in range(1, self.spec.step.refinements + 1):
                 change = change + self.noise_level(index) * draw(change.shape[1:])
                 change = change - self.noise_level(index) * self.call_network(inputs, change, index)
-            if self.noise:
-                change = change + self.noise(conditions.season, draw)
+        change = self.without_means(change)
+        if draw and self.noise:
+            change = change + self.noise(conditions.season, draw)
         outputs = self.correctors(base.addcmul(change, self.scale * self.valid), state.air_mass)
         newest = outputs[:, None, : state.fields.shape[2]]
         fields = torch.cat([state.fields[:, 1:], newest], dim=1)

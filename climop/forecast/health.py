@@ -54,11 +54,7 @@ class Windows:
         self.model, self.perpetual = model, perpetual
         self.stride = max(round(86400 / model.spec.step_seconds), 1)
         self.length = max(round(WINDOW_DAYS * 86400 / model.spec.step_seconds / self.stride), 4)
-        self.weights = model.spec.domain.weights(model.valid)
         self.sums: dict[str, Tensor] = {}
-
-    def area_mean(self, maps: Tensor) -> Tensor:
-        return (maps * self.weights).sum((-2, -1))
 
     def add(self, outputs: Tensor, time: np.datetime64) -> Window | None:
         """Take the next sample (member, output, latitude, longitude); return a window if full."""
@@ -72,14 +68,16 @@ class Windows:
         change = anomaly - previous
         rough = torch.zeros_like(change)
         rough[..., 1:-1, 1:-1] = change[..., 1:-1].diff(2, -2) + change[..., 1:-1, :].diff(2, -1)
-        squares = torch.stack([self.area_mean(part.square()) for part in (anomaly, change, rough)])
+        squares = torch.stack(
+            [self.model.area_mean(part.square()) for part in (anomaly, change, rough)]
+        )
         for name, term in {"count": torch.ones(()), "mean": anomaly, "squares": squares}.items():
             sums[name] = sums[name] + term if name in sums else term.clone()
         if sums["count"] < self.length:
             return None
         del sums["count"]
         mean, weather = sums.pop("mean") / self.length, sums.pop("squares") / self.length
-        weather[0] = (weather[0] - self.area_mean(mean.square())).clamp(min=0)
+        weather[0] = (weather[0] - self.model.area_mean(mean.square())).clamp(min=0)
         # Roughness is relative to the change, so that it speaks of the spectrum's shape alone.
         weather[2] /= weather[1].clamp(min=1e-12)
         middle = time - model.spec.time_step * (self.stride * (self.length - 1) // 2)
@@ -87,7 +85,7 @@ class Windows:
 
     def drift(self, windows: "deque[Window]") -> Tensor:
         """Return the RMS (member, field) of the windows' mean anomaly."""
-        return self.area_mean((sum(w.mean for w in windows) / len(windows)).square()).sqrt()  # type: ignore[union-attr]
+        return self.model.area_mean((sum(w.mean for w in windows) / len(windows)).square()).sqrt()  # type: ignore[union-attr]
 
 
 def physical_bounds(model: Emulator) -> Tensor:
@@ -158,9 +156,9 @@ class Health:
             cycle = self.model.normal(np.array([window.time for window in self.year]))
             unit = self.model.statistic("anomaly", "prognostic", "diagnostic")
             cycle = (cycle - cycle.mean(0)) / unit
-            strength = self.windows.area_mean(cycle.square().mean(0))
+            strength = self.model.area_mean(cycle.square().mean(0))
             excess = sum(w.mean * c for w, c in zip(self.year, cycle, strict=True)) / len(cycle)
-            slope = 1 + self.windows.area_mean(excess) / strength  # type: ignore[arg-type]
+            slope = 1 + self.model.area_mean(excess) / strength  # type: ignore[arg-type]
             scores["seasons"] = (
                 torch.where(strength > _STRONG_SEASONS**2, slope, math.nan),
                 *_SEASONS,

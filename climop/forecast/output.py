@@ -66,7 +66,7 @@ class Output:
         spec: Spec,
         start: np.datetime64,
         steps: int,
-        names: list[str] | None,
+        names: list[str],
         every: Duration | None,
         mean: str | None,
     ) -> None:

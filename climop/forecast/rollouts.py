@@ -40,7 +40,10 @@ def _count_steps(model: Emulator, days: float) -> int:
     return int(steps + 1e-6)
 
 
-def _begin(model: Emulator, data: xr.Dataset, start: Time | None, members: int | None) -> State:
+def starting_state(
+    model: Emulator, data: xr.Dataset, start: Time | None, members: int | None
+) -> State:
+    """Return the members' state at `start`, refusing one that is not physical."""
     starts = record_times(data)[-1:] if start is None else np.array([parse_time(start)])
     state = initial_state(model, data, starts)
     if "member" not in data.dims:
@@ -121,7 +124,7 @@ def rollout(
     spec, steps = emulator.spec, _count_steps(emulator, days)
     try:
         data = open_dataset(DEFAULT_STATE if init is None else init)
-        state = _begin(emulator, data, start, members)
+        state = starting_state(emulator, data, start, members)
     except ClimopError as error:
         hint = " That is the bundled state: give your own with --init." * (init is None)
         raise ClimopError(f"{error}{hint}") from None
@@ -137,8 +140,8 @@ def rollout(
     driver.persist(data, np.array([first]), series_only=not (named and mode == "persist"))
     driver.check(first + spec.time_step, first + spec.time_step * steps, extrapolate)
 
-    names = [variables] if isinstance(variables, str) else variables and list(variables)
-    output = Output(spec, first, steps, names or None, every, mean)
+    names = [variables] if isinstance(variables, str) else list(variables or ())
+    output = Output(spec, first, steps, names, every, mean)
     keys = member_keys(seed, state.time[:1], range(len(state.time))) if noise else None
     run = Run(emulator, state, driver, keys, output)
     settings = {

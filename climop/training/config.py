@@ -6,20 +6,15 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
 
 from climop.emulator.spec import StepConfig
 from climop.models import ModelConfig, Precision
-from climop.settings import Settings, lower
+from climop.settings import Names, Settings, lower
 
 DEFAULT_MINUTES = 10.0
-
-
-def _names(value: Any) -> Any:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 def _text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
-Names = Annotated[tuple[str, ...] | None, BeforeValidator(_names)]
 Text = Annotated[str | None, BeforeValidator(_text)]
 LossName = Literal["l1", "l2", "relative_l2", "amse", "crps"]
 
@@ -85,7 +80,7 @@ class Recipe(Settings):
     model: ModelConfig = ModelConfig(knots=6, gradients=True)
     step: StepConfig = StepConfig()
     stages: tuple[Stage, ...] = Field(
-        (Stage(share=0.8), Stage(share=0.2, lengths=(2,), gradient_steps=2)), min_length=1
+        (Stage(share=0.6), Stage(share=0.4, loss="crps", lengths=(1, 2, 4, 8, 12))), min_length=1
     )
     weights: LossWeights = LossWeights()
     tuning: Tuning = Tuning()
@@ -95,11 +90,11 @@ class Recipe(Settings):
     # A budget in minutes also ends after this many passes over the data, before it overfits.
     epochs: float = Field(20, gt=0)
     batch: int = Field(2, ge=1, le=4096)
-    learning_rate: float = Field(0.015, gt=0, le=1)
+    learning_rate: float = Field(0.01, gt=0, le=1)
     weight_decay: float = Field(0.03, ge=0, le=10)
     ema: float = Field(0.99, ge=0, lt=1)
     # The size of the errors put into the inputs, over each field's usual anomaly.
-    perturbation: float = Field(0.05, ge=0, le=2)
+    perturbation: float = Field(0.03, ge=0, le=2)
     seed: int = Field(0, ge=0, lt=2**63)
     precision: Annotated[Precision, BeforeValidator(lower)] = "auto"
 

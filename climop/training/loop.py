@@ -51,7 +51,7 @@ class Trainer:
         self.model, self.recipe = objective.model, objective.recipe
         self.weights = dict(self.model.requires_grad_(True).named_parameters())
         self.average = {name: weight.detach().clone() for name, weight in self.weights.items()}
-        self.optimiser = Optimiser(self.weights.values(), self.recipe.weight_decay)
+        self.optimiser = Optimiser(self.weights, self.recipe.weight_decay)
         self.position = Position()
         # Earlier averages that may prove better in a long run, oldest first.
         self.kept: list[dict[str, Tensor]] = []

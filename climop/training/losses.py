@@ -59,7 +59,7 @@ class Loss:
 
     def _modal(self, maps: Tensor) -> Tensor:
         if self.grid is None:
-            raise ClimopError("AMSE and CRPS need a global grid. Use l1, l2 or relative_l2.")
+            raise ClimopError("AMSE needs a global grid. Choose another loss.")
         return harmonics(self.grid).to_modal(maps)
 
     def l1(self, forecast: Tensor, target: Tensor) -> Tensor:
@@ -89,7 +89,7 @@ class Loss:
     def crps(self, forecast: Tensor, target: Tensor) -> Tensor:
         """Return the fair CRPS, in part on harmonic coefficients to get the scales right."""
         nodal = self._mean(fair_crps(forecast, target))
-        if not self.spectral:
+        if not (self.spectral and self.grid):
             return nodal
         error = self._modal(forecast - target)
         # With this scale, white noise scores about the same in both terms.

@@ -18,16 +18,27 @@ _SINGLE_TIME_SHARE = 0.05
 
 
 def perturb(model: Emulator, state: State, size: float, draw: Draw) -> State:
-    """Add errors like those of a drifting run, so that the model learns to shed them.
+    """Add errors like those of a long run, so that the model learns to shed them.
 
-    They are a global offset and a smooth zonal pattern, shared by the input times, and white noise.
+    Data never leaves balance, so it says nothing of how a state out of balance should evolve, and
+    a network fitted to it alone has growing modes. Each field therefore gets a share of its own
+    weather, turned by a random longitude; a smooth zonal pattern; and white noise.
     """
     _, times, count, nlat, nlon = state.fields.shape
+    anomaly = state.fields - model.normal(model.dates(state.time))[:, None, :count]
+    anomaly = model.without_means(anomaly)
+    turns = (draw((2, count))[0] * nlon).long().tolist()
+
+    def turned(maps: Tensor, shifts: list[int]) -> Tensor:
+        rolled = [one.roll(shift, -1) for one, shift in zip(maps.unbind(2), shifts, strict=True)]
+        return torch.stack(rolled, dim=2) * draw((1, count, 1, 1))
+
+    weather = turned(anomaly, turns[0]) + 2 * turned(anomaly - anomaly[:, -1:], turns[1])
     waves = torch.cos(torch.arange(8)[:, None] * torch.linspace(0, np.pi, nlat)).to(model.device)
-    smooth = 2 * draw((1, count, 1, 1)) + (draw((1, count, len(waves))) @ waves / 2)[..., None]
-    error = (smooth + draw((times, count, nlat, nlon)) / 2) * draw((1, 1, 1, 1))
-    error *= size * model.statistic("anomaly", "prognostic") * model.valid[:count]
-    return State(state.fields + error, state.time, state.air_mass)
+    zonal = (draw((1, count, len(waves))) @ waves)[..., None]
+    rest = (zonal + draw((times, count, nlat, nlon))) / 4 * model.statistic("anomaly", "prognostic")
+    error = size * draw((1, 1, 1, 1)) * (weather + rest) * model.valid[:count]
+    return State(state.fields + model.without_means(error), state.time, state.air_mass)
 
 
 class Objective:
@@ -48,7 +59,7 @@ class Objective:
         model, times = self.model, self.record.times[index]
         values, count = self.record.read(index).to(model.device), len(model.spec.outputs)
         dates = model.dates(times)
-        anomaly = (values[:, count:] - model.normal(dates, forcing=True)).nan_to_num(0, 0, 0)
+        anomaly = model.departure(values[:, count:], dates)
         return model.conditions(dates, anomaly), model.fill(values[:, :count], times)
 
     def __call__(self, stage: Stage, rng: np.random.Generator) -> Tensor:

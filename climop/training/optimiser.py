@@ -5,7 +5,7 @@ a balanced flow's directions. PyTorch's own takes neither the filters' stacks of
 float32, which is the faster format on processors without bf16.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,8 @@ from torch import Tensor, nn
 # A longer stack of matrices costs more to orthogonalise than a training step.
 _LARGEST_STACK = 64
 _MOMENTUM = 0.9
+# The noise's gains have further to go than a weight, in the few updates that CRPS gets.
+_GAIN_PACE = 5
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -35,20 +37,25 @@ def _is_matrix(weight: Tensor) -> bool:
 class Optimiser:
     """One learning rate serves both rules, since their steps have the same RMS."""
 
-    def __init__(self, weights: Iterable[nn.Parameter], weight_decay: float) -> None:
-        weights = list(weights)
+    def __init__(self, weights: Mapping[str, nn.Parameter], weight_decay: float) -> None:
         self.weight_decay = weight_decay
-        self.matrices = [weight for weight in weights if _is_matrix(weight)]
+        self.matrices = [weight for weight in weights.values() if _is_matrix(weight)]
         self.momenta = [torch.zeros_like(weight) for weight in self.matrices]
-        rest = [weight for weight in weights if not _is_matrix(weight)]
-        self.adam = torch.optim.AdamW(
-            rest, betas=(0.9, 0.95), weight_decay=weight_decay, fused=True
-        )
+        gains = [weight for name, weight in weights.items() if name.endswith("log_gain")]
+        rest = [
+            w for name, w in weights.items() if not (_is_matrix(w) or name.endswith("log_gain"))
+        ]
+        groups = [
+            {"params": rest, "pace": 1, "weight_decay": weight_decay},
+            {"params": gains, "pace": _GAIN_PACE, "weight_decay": 0},
+        ]
+        self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Apply and clear the gradients."""
-        self.adam.param_groups[0]["lr"] = rate
+        for group in self.adam.param_groups:
+            group["lr"] = rate * group["pace"]
         self.adam.step()
         self.adam.zero_grad()
         for weight, momentum in zip(self.matrices, self.momenta, strict=True):

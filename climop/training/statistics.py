@@ -20,7 +20,7 @@ from climop.training.record import Record
 
 # The climatology takes a random sample of at most this size, and the scales a smaller one.
 _CLIMATE_BYTES, _LEAST_CLIMATE_TIMES, _SCALE_TIMES = 2**33, 2000, 512
-_HEALTH_YEARS = 10
+_HEALTH_YEARS, _MEANS_TIMES = 10, 2000
 _KEPT_ATTRS = ("units", "long_name", "standard_name", variables.PERIOD)
 
 
@@ -152,8 +152,25 @@ def new_emulator(record: Record, recipe: Recipe, name: str) -> Emulator:
         model.static = torch.stack(static)
     if grid:
         model.power = torch.cat(spectra).mean(0)
+    _fit_global_means(model, record)
     model.weather = _weather(model, record)
     return model
+
+
+def _fit_global_means(model: Emulator, record: Record) -> None:
+    if not model.means:
+        return
+    count, outputs, parts = len(model.means.persistence), len(model.spec.outputs), []
+    for block in record.blocks(_sample(record.starts(2), _MEANS_TIMES)):
+        now, later = record.read(block), record.read(record.successor[block])
+        dates = model.dates(record.times[block] + record.step)
+        normal = model.normal(dates)[:, :count]
+        means = [model.area_mean((x[:, :count] - normal).nan_to_num()) for x in (now, later)]
+        parts.append(
+            (*means, model.conditions(dates, model.departure(later[:, outputs:], dates)).drivers)
+        )
+    before, after, drivers = map(torch.cat, zip(*parts, strict=True))
+    model.means.fit(before, after, drivers, model.spec.step_seconds / 86400)
 
 
 def _weather(model: Emulator, record: Record) -> Tensor:

@@ -71,11 +71,7 @@ class FreeRuns:
         state, self.state = self.state or self.objective.state(self.index), None
         self.rounds += 1
         keys = [(recipe.seed, member, -self.rounds) for member in range(len(self.index))]
-        health, grid, weights = (
-            Health(model),
-            model.spec.domain.grid,
-            model.spec.domain.weights(model.valid),
-        )
+        health, grid = Health(model), model.spec.domain.grid
         total, seasons, spectra, variances = torch.zeros(()), [], [], []
         steps = islice(advance(model, state, Forcing(model), keys), _ROUND_STEPS)
         for step, (state, outputs) in enumerate(steps):
@@ -85,7 +81,7 @@ class FreeRuns:
             if step % _SPECTRUM_EVERY == _SPECTRUM_EVERY - 1:
                 if health.out_of_bounds(outputs, state.time[0]):
                     return None
-                variances.append((anomaly.square() * weights).sum((-2, -1)))
+                variances.append(model.area_mean(anomaly.square()))
                 spectra.append(
                     power(harmonics(grid).to_modal(anomaly)) if grid else model.power[None]
                 )
@@ -101,7 +97,7 @@ class FreeRuns:
             return np.inf
         unit = self.model.statistic("anomaly", "prognostic", "diagnostic")
         bias = torch.cat([climate.bias for climate in climates]).mean(0) / unit
-        bias = (bias.square() * self.model.spec.domain.weights(self.model.valid)).sum((-2, -1))
+        bias = self.model.area_mean(bias.square())
         variance = torch.stack([climate.variance for climate in climates]).mean(0)
         return (bias.sqrt() + (variance.sqrt() / unit.flatten()).log().abs()).mean().item()
 
@@ -118,7 +114,7 @@ def _adjust(runs: FreeRuns, climate: Climate, gain: float) -> None:
     bias = combine(torch.linalg.pinv(climate.season, rtol=0.05), climate.bias)
     # An output that is not fed back responds at once.
     bias[:, :count] /= _RESPONSE_STEPS
-    model.correction -= gain * bias
+    model.correction -= gain * model.without_means(bias)
     if model.noise:
         # Degree 0 is left alone, since in training it follows the forcing, which is fixed here.
         wanted = (model.power[:, 1:] / climate.power[:, 1:]).log()

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import torch
+import xarray as xr
 
 import climop
 from climop.emulator import Forcing, initial_state
+from climop.emulator.domain import Domain
 from climop.emulator.initial import surface_pressure
 from climop.emulator.noise import ResidualNoise, draws, random_fields, scale_factors
 from climop.errors import ClimopError
@@ -95,11 +97,11 @@ def test_surface_pressure_matches_the_standard_atmosphere():
 def test_fitted_noise_has_the_spectrum_correlation_and_envelope_of_the_errors():
     grid, count = Grid.parse("20x40"), 300
     keys = [(n,) for n in range(count)]
-    fields = random_fields(grid, scale_factors(20, 2), draws(keys, CPU))
+    fields = random_fields(Domain.of(grid), scale_factors(20, 2), draws(keys, CPU))
     assert fields.square().mean((0, 2, 3)).tolist() == pytest.approx([1, 1], rel=0.1)
     storms = torch.linspace(2, 0.5, 20)[:, None]
     errors = storms * torch.stack([fields[:, 0], 0.6 * fields[:, 0] + 0.8 * fields[:, 1]], dim=1)
-    noise, season = ResidualNoise(grid, 20, 2, 1), torch.ones(count, 1)
+    noise, season = ResidualNoise(Domain.of(grid), 20, 2, 1), torch.ones(count, 1)
     noise.fit(errors, season)
     with torch.no_grad():
         made = noise(season, draws([(1, n) for n in range(count)], CPU))
@@ -107,3 +109,34 @@ def test_fitted_noise_has_the_spectrum_correlation_and_envelope_of_the_errors():
     assert torch.allclose(ours, theirs, rtol=0.2)
     assert (made[:, 0] * made[:, 1] / storms**2).mean().item() == pytest.approx(0.6, abs=0.05)
     assert made[:, 0, 3].std().item() == pytest.approx(storms[3].item(), rel=0.1)
+
+
+def test_fitted_noise_on_a_region_has_the_errors_variance_and_smoothness():
+    region = Domain(tuple(range(50, 30, -1)), tuple(range(30)))
+    white = draws([(n,) for n in range(200)], CPU)((1, 20, 30))
+    smooth = sum(white.roll(shift, (2, 3)) for shift in [(0, 0), (0, 1), (1, 0), (1, 1)])
+    noise, season = ResidualNoise(region, 11, 2, 1), torch.ones(200, 1)
+    noise.fit(torch.cat([smooth, -3 * smooth], dim=1), season)
+    with torch.no_grad():
+        made = noise(season, draws([(1, n) for n in range(200)], CPU))
+    assert made.std((0, 2, 3)).tolist() == pytest.approx([2, 6], rel=0.03)
+    assert torch.allclose(made[:, 1], -3 * made[:, 0], atol=0.05)
+    assert (made[:, 0] * made[:, 0].roll(1, -1)).mean().item() / 4 == pytest.approx(0.5, abs=0.06)
+
+
+def test_global_means_follow_their_forcing_whatever_the_network_does(waves, fit):
+    record = waves(("t850", "sst"), count=400)
+    warming = xr.DataArray(2 * np.sin(np.arange(400) / 40), {"time": record.time}).astype("f4")
+    record["sst"] += warming
+    record["t"] += 1.5 * warming
+    model = fit(record, steps=2)
+    model.network.decoder.bias += 5
+    means = [
+        climop.rollout(model, record, days=10, noise=False, sst_offset=offset).t[-4:, 0]
+        for offset in (0, 1)
+    ]
+    cool, warm = (
+        run.mean(["time", "longitude"]).values @ model.spec.domain.grid.area for run in means
+    )
+    assert warm - cool == pytest.approx(1.5, rel=0.05)
+    assert cool == pytest.approx(model.spec.fields[0].mean, abs=0.05)

@@ -7,6 +7,7 @@ import torch
 import climop
 from climop.emulator import Forcing, initial_state
 from climop.emulator.saving import model_hash
+from climop.emulator.step import input_names
 from climop.errors import ClimopError
 from climop.training import loop, record, tuning
 from climop.training.config import DataConfig, Recipe
@@ -116,11 +117,11 @@ def test_tuning_cancels_a_drift_and_restores_the_variance(waves, fit):
     model = fit(data, steps=100)
     objective = Objective(model, Record(data, DataConfig()), Recipe(precision="float32"))
     sound = {name: weight.clone() for name, weight in model.named_parameters()}
-    model.network.decoder.bias += 0.4
+    model.network.skip.weight[:, input_names(model.spec).index("sin latitude")] += 0.4
     model.noise.log_gain -= 0.5
     drifting = {name: weight.clone() for name, weight in model.named_parameters()}
     tuning.choose(objective, [sound, drifting], fit_noise=False)
-    assert torch.equal(model.network.decoder.bias, sound["network.decoder.bias"])
+    assert torch.equal(model.network.skip.weight, sound["network.skip.weight"])
 
     model.load_state_dict(drifting, strict=False)
     before = tuning.FreeRuns(objective).error(rounds=2)
@@ -149,7 +150,8 @@ def test_a_warm_start_keeps_the_function_for_shared_fields(waves, fit):
 
 def test_a_masked_region_trains_an_fno_and_land_stays_nan(waves, fit):
     data = waves(("sst",), count=80).isel(latitude=slice(1, 9), longitude=slice(0, 12))
-    run = climop.rollout(fit(data, model={"arch": "fno", "modes": 4}), data, days=2)
+    run = climop.rollout(fit(data, model={"arch": "fno", "modes": 4}), data, days=2, members=2)
+    assert run.sst.std("member").mean() > 0.01
     assert (run.sst.isnull() == data.sst[0].isnull().drop_vars("time")).all()
 
 
