@@ -24,5 +24,5 @@ def plot(graph: xr.Dataset, view: str | None = None) -> Any:
         outline(axes[0], node_map(graph["hub"], graph).fillna(0), 0.5)
     colours = group_colours(graph["community"].values)
     groups = node_map(graph["community"], graph)
-    maps.plot_map(groups, ax=axes[1], title="Communities", smooth=False, colorbar=False, **colours)
+    maps.plot_map(groups, ax=axes[1], title="Communities", smooth=False, **colours)
     return axes

@@ -40,7 +40,7 @@ def draw_eddies(ax: Any, table: pd.DataFrame) -> Any:
 
 
 def plot(eddies: xr.Dataset, view: str | None = None) -> Any:
-    """Map the last time's eddies on the filtered height, and the longest tracks if there are any."""
+    """Map the last time's eddies on the filtered height, and the longest tracks."""
     table, times = node_table(eddies), eddies["time"].values
     tracked = eddies.sizes["link"] > 0
     axes = maps.map_axes(view, eddies["height"], rows=1 + tracked)

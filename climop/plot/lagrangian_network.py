@@ -11,6 +11,8 @@ from climop.plot.nodes import group_colours, node_map
 def plot(graph: xr.Dataset, view: str | None = None) -> Any:
     """Map the coherent sets and the finite-time Lyapunov exponent, where the particles began."""
     sets, ftle = graph["coherent_set"], graph["ftle"]
+    if "box" in graph:
+        sets = sets[graph["box"]]
     titles = (
         style.title(f"Coherent sets over {graph.attrs['days']:.3g} days", graph),
         f"Stretching, from {graph.attrs['period'].split()[0]}",
@@ -31,6 +33,6 @@ def plot(graph: xr.Dataset, view: str | None = None) -> Any:
     stretching = node_map(ftle, graph)
     axes = maps.map_axes(view, stretching, columns=2)
     groups = node_map(sets, graph)
-    maps.plot_map(groups, ax=axes[0], title=titles[0], smooth=False, colorbar=False, **colours)
+    maps.plot_map(groups, ax=axes[0], title=titles[0], smooth=False, **colours)
     maps.plot_map(stretching, ax=axes[1], title=titles[1], centred=False, cmap="magma")
     return axes

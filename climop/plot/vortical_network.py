@@ -8,6 +8,8 @@ import xarray as xr
 from climop.analysis.flow.graphs import node_table
 from climop.plot import evolution, maps, style
 
+_TAIL = 8  # positions of a track that are drawn
+
 
 def draw_vortices(ax: Any, graph: xr.Dataset, position: int) -> list[Any]:
     """Mark the vortices of one time, sized by circulation, with the tracks that led to them."""
@@ -17,8 +19,8 @@ def draw_vortices(ax: Any, graph: xr.Dataset, position: int) -> list[Any]:
     present = table[~(table["time"] < now)]
     drawn = []
     for _, track in table[table["track"].isin(present["track"])].groupby("track"):
-        longitude = np.unwrap(track["longitude"], period=360)
-        drawn += ax.plot(longitude, track["latitude"], "k", linewidth=0.7, transform=maps.DEGREES)
+        path = track[["longitude", "latitude"]].tail(_TAIL).to_numpy().T
+        drawn += ax.plot(*path, "k", linewidth=0.7, transform=maps.DEGREES.as_geodetic())
     dots = ax.scatter(
         present["longitude"],
         present["latitude"],

@@ -54,8 +54,8 @@ def simulate_shallow_water(
         The store to write: the geopotential ``z`` of the surface, ``u``, ``v`` and ``vo``.
     case
         ``random`` (decaying turbulence), ``galewsky`` (an unstable jet), ``polar`` (a steady Arctic
-        vortex), or that vortex under mountains that rise and sink: ``displacement`` (wave 1) or ``split``
-        (wave 2).
+        vortex), or that vortex under mountains that rise and sink: ``displacement`` (wave 1) or
+        ``split`` (wave 2).
     days, grid
         The length and the Gauss grid; each case has its own defaults.
     every

@@ -24,6 +24,7 @@ from climop.sphere import EARTH_RADIUS
 METHODS = ("contours", "okubo-weiss")
 MAX_SPACING = 0.25  # degrees
 MAX_TRACKING_STEP = 7 * inputs.DAY
+MISSED_MAPS = 2
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +72,7 @@ def find_eddies(
     if times.size > 1 and not follows.any():
         log.warning("The maps are more than 7 days apart, too far to track eddies between.")
 
-    tracker, found = Tracker(mesh.area), []
+    tracker, found = Tracker(mesh.area, MISSED_MAPS), []
     with progress_bar("Finding eddies", times.size) as advance:
         for index, time in enumerate(times):
             height, u, v = _surface(ds.isel(time=index), mesh, 1e3 * wavelength)
@@ -110,9 +111,9 @@ def _surface(ds: xr.Dataset, mesh: Mesh, wavelength: float) -> tuple[np.ndarray,
         height = inputs.maps(ds[name]).astype(float)
     else:
         height = mesh.integrate(mesh.coriolis * v / GRAVITY, -mesh.coriolis * u / GRAVITY)
-    if wavelength:
-        height = high_pass(height, mesh, wavelength)
-    return (height, u, v) if currents else (height, *mesh.geostrophic(height))
+    if not currents:
+        u, v = mesh.geostrophic(height)
+    return high_pass(height, mesh, wavelength) if wavelength else height, u, v
 
 
 def _detect(

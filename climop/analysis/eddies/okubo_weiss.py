@@ -1,11 +1,10 @@
 """Eddies as the cores in which rotation outweighs strain."""
 
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.sparse.csgraph import connected_components
+from scipy import ndimage
 
 from climop.analysis.eddies.contours import MIN_AMPLITUDE, MIN_CELLS
-from climop.analysis.flow.graphs import Columns
+from climop.analysis.flow.graphs import Columns, join_groups
 from climop.analysis.flow.mesh import Mesh
 from climop.analysis.flow.points import centroids, coordinates, unit_vectors
 
@@ -30,8 +29,7 @@ def measure_cores(
     labels, count = ndimage.label(core & np.isfinite(height))
     if mesh.periodic:
         seam = labels[(labels[:, 0] > 0) & (labels[:, -1] > 0)][:, [0, -1]]
-        joins = sparse.coo_array((np.ones(len(seam)), tuple(seam.T)), (count + 1, count + 1))
-        labels = connected_components(joins, directed=False)[1][labels]
+        labels = join_groups(seam, count + 1)[labels]
     row, column = np.nonzero(labels)
     part = np.unique(labels[row, column], return_inverse=True)[1]
     cells, area = np.bincount(part), mesh.area[row, column]

@@ -7,8 +7,8 @@ down to the highest saddle on the rim of its basin. So no contour has to be sear
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+
+from climop.analysis.flow.graphs import join_groups
 
 _NEIGHBOURS = ((0, 1), (1, -1), (1, 0), (1, 1), (0, -1), (-1, 1), (-1, 0), (-1, -1))
 
@@ -87,9 +87,8 @@ def find_peaks(field: np.ndarray, periodic: bool, prominence: float) -> Peaks:
         bump, first = np.unique(bump[minor], return_index=True)
         beside = beside[minor][first]
         cap = np.where(np.isin(merged, bump), np.minimum(cap, saddle[merged]), cap)
-        joins = sparse.coo_array((np.ones(bump.size), (bump, beside)), (top.size, top.size))
-        count, group = connected_components(joins, directed=False)
-        old, top = top, np.full(count, -np.inf)
+        group = join_groups(np.column_stack([bump, beside]), top.size)
+        old, top = top, np.full(group.max() + 1, -np.inf)
         np.maximum.at(top, group, old)
         merged, one, two = group[merged], group[one], group[two]
         apart = one != two

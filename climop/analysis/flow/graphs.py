@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from climop.errors import ClimopError
 
@@ -108,6 +109,12 @@ def communities(weights: sparse.sparray, resolution: float = 1.0) -> np.ndarray:
         louvain = Louvain(resolution, return_probs=False, return_aggregate=False, random_state=0)
         labels[linked] = louvain.fit_predict(matrix / matrix.max())
     return labels
+
+
+def join_groups(pairs: np.ndarray, count: int) -> np.ndarray:
+    """Renumber `count` groups so that the two of each of `pairs` (pair, 2) become one."""
+    joins = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count))
+    return connected_components(joins, directed=False)[1]
 
 
 def columns_along(result: xr.Dataset, dim: str) -> Columns:

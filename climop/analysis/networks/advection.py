@@ -1,4 +1,4 @@
-"""Carry particles with a gridded flow: bilinear in space, linear in time, fourth-order Runge-Kutta."""
+"""Carry particles with a gridded flow: linear interpolation, and fourth-order Runge-Kutta."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,16 +22,19 @@ class Trajectories:
         The surface.
     positions
         At evenly spaced times, with shape (time, axis, particle).
+    present
+        Whether each has not yet left through an open edge, with shape (time, particle).
     spacing
         The distance between neighbours at the start, in metres.
     seconds
         The time from the first position to the last.
     ftle
-        Each particle's finite-time Lyapunov exponent, in s-1.
+        Each particle's finite-time Lyapunov exponent, in s-1; NaN if it left or beached.
     """
 
     space: Space
     positions: np.ndarray
+    present: np.ndarray
     spacing: float
     seconds: float
     ftle: np.ndarray
@@ -138,7 +141,7 @@ def advect(flow: Flow, particles: int, seconds: float, samples: int = 41) -> Tra
     """Release about `particles` evenly over the water, and follow them.
 
     Each has two companions a little way off, whose separations give the gradient of the flow
-    map. Particles that leave through an open edge are dropped.
+    map.
     """
     space = flow.space
     wet = flow.afloat(space.seeds(20_000)[0]).mean()
@@ -146,14 +149,15 @@ def advect(flow: Flow, particles: int, seconds: float, samples: int = 41) -> Tra
     seeds = seeds[:, flow.afloat(seeds)]
     count, offset = seeds.shape[1], 1e-4 * spacing
     points = np.concatenate([seeds, *(seeds + offset * space.tangents(seeds))], axis=1)
-    times, positions, stayed = np.linspace(0, seconds, samples), [seeds], np.ones(count, bool)
+    times, positions, present = np.linspace(0, seconds, samples), [seeds], [np.ones(count, bool)]
     with progress_bar("Following particles", samples - 1) as advance:
         for index in range(1, samples):
             points = flow.carry(points, times[index - 1], times[index])
             positions.append(points[:, :count].copy())
-            stayed &= flow.locate(points[:, :count])[2]
+            present.append(present[-1] & flow.locate(points[:, :count])[2])
             advance()
     triples = points.reshape(-1, 3, count)
     gradient = (triples[:, 1:] - triples[:, :1]).transpose(2, 0, 1) / offset
     ftle = np.log(np.linalg.norm(gradient, 2, axis=(1, 2))) / seconds
-    return Trajectories(space, np.stack(positions)[..., stayed], spacing, seconds, ftle[stayed])
+    ftle[~(present[-1] & flow.afloat(positions[-1]))] = np.nan
+    return Trajectories(space, np.stack(positions), np.stack(present), spacing, seconds, ftle)

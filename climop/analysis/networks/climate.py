@@ -1,6 +1,7 @@
 """Networks of the places whose anomalies vary together."""
 
 import logging
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
@@ -134,7 +135,7 @@ def _anomalies(
 ) -> tuple[Mesh, np.ndarray, np.ndarray]:
     """Return the mesh, the mask of its nodes, and their standardised series (node, time)."""
     mesh = source = Mesh.of(field)
-    regrid = np.asarray
+    regrid: Callable[[np.ndarray], np.ndarray] = np.asarray
     if grid:
         target = Grid.parse(grid)
         mesh = Mesh(target.latitude, target.longitude)

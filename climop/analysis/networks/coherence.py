@@ -1,7 +1,7 @@
 """Networks of trajectories, and the sets that stay together in them."""
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 from scipy.cluster.vq import kmeans, vq
 from scipy.linalg import qr
 from scipy.sparse.csgraph import connected_components
@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from climop.analysis.networks.advection import Trajectories
 from climop.errors import ClimopError
 
-MAX_SETS = 16
+MAX_SETS = 12
 PARTICLES_PER_BOX = 25
 _MIN_COMPONENT = 0.01  # of the particles
 
@@ -23,8 +23,9 @@ def encounters(paths: Trajectories, radius: float) -> sparse.csr_array:
     """
     count = paths.positions.shape[-1]
     met = sparse.csr_array((count, count), dtype=bool)
-    for points in paths.positions:
-        pairs = paths.space.tree(points).query_pairs(radius, output_type="ndarray")
+    for points, present in zip(paths.positions, paths.present, strict=True):
+        pairs = paths.space.tree(points[:, present]).query_pairs(radius, output_type="ndarray")
+        pairs = np.flatnonzero(present)[pairs]
         met += sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), met.shape)
     return met
 
@@ -34,7 +35,8 @@ def coherent_sets(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cut a symmetric graph into weakly linked sets, by the normalised cut (D - A) v = μ D v.
 
-    By default the number of sets is that of the eigenvalues before their widest gap.
+    By default there are as many sets as eigenvalues before the last gap that is at least half the
+    widest. The widest alone may show only a jet, and miss the vortices on either side of it.
 
     Returns
     -------
@@ -63,7 +65,8 @@ def coherent_sets(
         deflated, count, which="LA", tol=1e-6, ncv=3 * count + 10, v0=rng.random(root.size)
     )
     eigenvalues = np.append(np.zeros(basins.shape[1]), 1 - values[::-1])
-    sets = sets or int(np.argmax(np.diff(eigenvalues)[1:])) + 2
+    gaps = np.diff(eigenvalues)[1:]
+    sets = sets or int(np.flatnonzero(gaps >= gaps.max() / 2)[-1]) + 2
     embedding = np.column_stack([basins, vectors[:, ::-1]])[:, :sets] / root[:, None]
     embedding /= embedding.std()
     found = vq(embedding, kmeans(embedding, _spread(embedding, sets))[0])[0]
@@ -77,24 +80,23 @@ def _spread(embedding: np.ndarray, count: int) -> np.ndarray:
     return embedding[qr(embedding.T, mode="r", pivoting=True)[1][:count]]
 
 
-def transfer_operator(paths: Trajectories) -> tuple[np.ndarray, sparse.csr_array, np.ndarray]:
+def transfer_operator(paths: Trajectories) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
     """Estimate how the flow moves fluid between boxes of about `PARTICLES_PER_BOX` particles.
 
     Returns
     -------
     centres
         The position (axis, box) of each box: the fluid nearer to it than to any other.
+    origin
+        The box in which each particle starts.
     transitions
         The share of each box's particles that ends in each box (Ser-Giacomi et al. 2015).
-    entropy
-        Of each row, divided by the duration; in s-1. It is about the box's mean FTLE.
     """
     space, (first, last) = paths.space, paths.positions[[0, -1]]
     area = space.seeds(1000)[1] ** 2 * 1000
     centres = space.seeds(max(round(area / paths.spacing**2 / PARTICLES_PER_BOX), 2))[0]
     centres = centres[:, np.unique(space.tree(centres).query(space.wrapped(first))[1])]
     origin, destination = (space.tree(centres).query(space.wrapped(at))[1] for at in (first, last))
-    shares = 1 / np.bincount(origin)[origin]
-    transitions = sparse.csr_array((shares, (origin, destination)), (centres.shape[1],) * 2)
-    entropy = np.add.reduceat(special.entr(transitions.data), transitions.indptr[:-1])
-    return centres, transitions, entropy / paths.seconds
+    shares, stayed = 1 / np.bincount(origin)[origin], paths.present[-1]
+    moves = origin[stayed], destination[stayed]
+    return centres, origin, sparse.csr_array((shares[stayed], moves), (centres.shape[1],) * 2)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
-from scipy import sparse
+from scipy import sparse, special
 
 from climop.analysis.flow import inputs
 from climop.analysis.flow.graphs import communities, described, graph_dataset
@@ -18,9 +18,10 @@ from climop.data.files import Sources
 from climop.data.times import Time
 from climop.errors import ClimopError, suggest
 
-LINKS = ("encounter", "flow")
+PARTICLES = {"encounter": 6000, "flow": 15_000}
 MAX_PARTICLES = 200_000
 RADIUS = 1.3  # seed spacings
+_WIND_DAYS, _OCEAN_DAYS = 5, 30
 _DAY = 86400.0
 
 
@@ -29,8 +30,8 @@ def lagrangian_network(
     *,
     level: float | None = None,
     days: float | None = None,
-    particles: int = 6000,
-    links: str = "encounter",
+    particles: int | None = None,
+    links: str | None = None,
     radius: float | None = None,
     sets: int | None = None,
     periodic: Sequence[str] | None = None,
@@ -50,10 +51,12 @@ def lagrangian_network(
     days
         How long to follow: by default 5 days in a wind, 30 in an ocean, and a whole planar record.
     particles
-        About how many to release.
+        About how many to release: by default 6,000 for encounters, and 15,000 for boxes.
     links
-        ``encounter`` links the trajectories that come near each other. ``flow`` links boxes by the
-        fluid that moves between them: the transfer operator.
+        ``encounter`` links the trajectories that come near each other; its sets may travel, as
+        eddies do. ``flow`` links boxes by the fluid that moves between them; its sets are regions
+        that fluid seldom leaves, such as those between jets. The default is ``flow`` for winds on
+        the sphere, unless `radius` or `sets` is given, and otherwise ``encounter``.
     radius
         How near an encounter is, in km; by default 1.3 times the spacing of the particles.
     sets
@@ -68,9 +71,9 @@ def lagrangian_network(
     xarray.Dataset
         A graph with the ``coherent_set`` of each node, and each particle's start and ``ftle``.
     """
-    if links not in LINKS:
-        raise ClimopError(f"Unknown kind of link '{links}'. {suggest(links, LINKS)}")
-    if not 100 <= particles <= MAX_PARTICLES:
+    if links is not None and links not in PARTICLES:
+        raise ClimopError(f"Unknown kind of link '{links}'. {suggest(links, PARTICLES)}")
+    if particles is not None and not 100 <= particles <= MAX_PARTICLES:
         raise ClimopError(f"--particles must be 100 to {MAX_PARTICLES:,}.")
     if links == "flow" and (radius, sets) != (None, None):
         raise ClimopError("--radius and --sets belong to the encounter network. Leave them out.")
@@ -83,8 +86,12 @@ def lagrangian_network(
     flow = _flow(fields, periodic)
     seconds = min(usual_days * _DAY, flow.seconds[-1]) if days is None else days * _DAY
     _check_record(flow.seconds, seconds, usual_days, span(ds["time"].values))
-    paths = advect(flow, particles, seconds)
-    if paths.ftle.size < 50:
+    # In a few days the wind stretches too little for encounters to outweigh the sphere's geometry.
+    links = links or (
+        "flow" if usual_days == _WIND_DAYS and (radius, sets) == (None, None) else "encounter"
+    )
+    paths = advect(flow, particles or PARTICLES[links], seconds)
+    if paths.present[-1].sum() < 50:
         raise ClimopError("Nearly all particles leave the region. Shorten --days, or widen it.")
     graph = _encounter_graph(paths, radius, sets) if links == "encounter" else _flow_graph(paths)
     dim = "node" if links == "encounter" else "particle"
@@ -101,10 +108,10 @@ def _fields(ds: xr.Dataset, level: float | None) -> tuple[xr.Dataset, float]:
     """Return the two components of the flow, or its height, and how many days to follow it."""
     for wind in (["u", "v"], ["u10", "v10"]):
         if set(wind) <= set(ds):
-            return inputs.at_level(ds, wind, level), np.inf if "x" in ds.dims else 5
+            return inputs.at_level(ds, wind, level), np.inf if "x" in ds.dims else _WIND_DAYS
     height = inputs.ocean_height(ds)
     if names := inputs.ocean_currents(ds) or (height and [height]):
-        return inputs.at_level(ds, names, level), 30
+        return inputs.at_level(ds, names, level), _OCEAN_DAYS
     raise inputs.lacking(ds, "the wind u and v, ocean currents, or sea-surface height")
 
 
@@ -159,7 +166,9 @@ def _encounter_graph(paths: Trajectories, radius: float | None, sets: int | None
         )
     met = sparse.coo_array(encounters(paths, reach))
     adjacency = sparse.csr_array(met + met.T, dtype=float)
-    labels, eigenvalues = coherent_sets(adjacency, sets)
+    # Particles that leave at once have no time to mix, and would pass for a coherent set.
+    lasting = sparse.diags_array((paths.present.mean(axis=0) >= 0.25).astype(float))
+    labels, eigenvalues = coherent_sets(lasting @ adjacency @ lasting, sets)
     clustering = invariant_clustering(adjacency, np.ones(labels.size))
     nodes = {
         "coherent_set": described("node", labels, "Coherent set"),
@@ -173,10 +182,9 @@ def _encounter_graph(paths: Trajectories, radius: float | None, sets: int | None
 
 
 def _flow_graph(paths: Trajectories) -> xr.Dataset:
-    centres, transitions, entropy = transfer_operator(paths)
-    moves = sparse.coo_array(transitions)
-    # Boxes that send fluid to the same places belong together, wherever those places are.
-    labels = communities(transitions @ transitions.T)
+    centres, origin, transitions = transfer_operator(paths)
+    moves, labels = sparse.coo_array(transitions), communities(transitions)
+    entropy = np.bincount(moves.row, special.entr(moves.data), labels.size) / paths.seconds
     nodes = paths.space.describe(centres, "node") | {
         "coherent_set": described("node", labels, "Coherent set"),
         "out_degree": described("node", np.diff(transitions.indptr), "Boxes reached"),
@@ -186,4 +194,5 @@ def _flow_graph(paths: Trajectories) -> xr.Dataset:
         "entropy": described("node", entropy * _DAY, "Entropy of the transitions", "day-1"),
     }
     weight = described("link", moves.data, "Share of the source that ends in the target", "1")
-    return graph_dataset(nodes, moves.row, moves.col, weight, directed=True)
+    graph = graph_dataset(nodes, moves.row, moves.col, weight, directed=True)
+    return graph.assign(box=described("particle", origin, "The node in which the particle starts"))

@@ -57,7 +57,8 @@ def hubs(
     In a smooth field the correlations of a node err together, and give it a whole bundle of
     false links. So each of them is cut by its full sampling error, at a level that allows for
     the number of independent patches. A hub still links to more area than the typical node of
-    its latitude, and than the mean node.
+    its latitude, and than the mean node. The nodes that it links to, and that link to still more
+    area, belong to it.
     """
     area = mesh.area[nodes]
 
@@ -65,8 +66,13 @@ def hubs(
         ends = ((chosen.first, chosen.second), (chosen.second, chosen.first))
         return area + sum(np.bincount(own, area[other], area.size) for own, other in ends)
 
-    mean = np.average(reach(links), weights=area)
+    full = reach(links)
+    mean = np.average(full, weights=area)
     error = -special.ndtri(ALPHA * mean / area.sum()) / np.sqrt(np.maximum(samples - 3, 1e-6))
     firm = np.abs(links.correlation) > np.tanh(np.arctanh(min(threshold, 1 - 1e-9)) + error)
     typical = typical_reach(links, nodes, mesh)[np.nonzero(nodes)[0]] + area
-    return reach(links.where(firm)) > np.maximum(typical, mean) * (1 + 1e-9)
+    core = reach(links.where(firm)) > np.maximum(typical, mean) * (1 + 1e-9)
+    hub = core.copy()
+    for own, other in ((links.first, links.second), (links.second, links.first)):
+        hub[other[core[own] & (full[other] > full[own])]] = True
+    return hub

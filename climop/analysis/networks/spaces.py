@@ -1,4 +1,4 @@
-"""The two surfaces on which particles move. Positions are in metres, with shape (axis, particle)."""
+"""The surfaces on which particles move. Positions are in metres, with shape (axis, particle)."""
 
 from dataclasses import dataclass
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from climop.analysis.flow import inputs
-from climop.analysis.flow.graphs import Columns, communities, described, graph_dataset
+from climop.analysis.flow.graphs import Columns, communities, described, graph_dataset, join_groups
 from climop.analysis.flow.mesh import Mesh
 from climop.analysis.flow.points import centroids, coordinates, lattice, unit_vectors
 from climop.analysis.flow.tracks import Tracker
@@ -26,7 +26,8 @@ FINEST = Grid("gauss", 192, 384)
 MAX_VALUES = 100_000_000
 MAX_TRACKING_STEP = 2 * inputs.DAY
 INFLUENCES = 8  # links into each vortex
-_ELEMENTS, _REACH, _MIN_ELEMENTS = 4000, 6.0, 3
+_ELEMENTS, _REACH, _MIN_ELEMENTS = 4000, 3.0, 3
+_DIP = 0.8  # communities are one vortex unless the vorticity between them falls below this share
 _MAPS = {
     "vorticity": ("Relative vorticity", "s-1"),
     "strength": ("In-strength: the sum of the speeds induced here", "m s-1"),
@@ -176,6 +177,15 @@ class _Elements:
         near = near[near["i"] != near["j"]]
         return sparse.csr_array((kernel(near["v"]), (near["i"], near["j"])))
 
+    def _rejoin(self, found: np.ndarray, strong: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """Join communities with no dip between them: modularity cuts up even a lone vortex."""
+        found = np.where(found < 0, found.max(initial=0) + np.cumsum(found < 0), found)
+        peak = np.zeros(found.max(initial=0) + 1)
+        np.maximum.at(peak, found, size)
+        pairs = KDTree(self.points[strong]).query_pairs(1.5 * self.spacing, output_type="ndarray")
+        bridges = found[pairs[size[pairs].min(axis=1) >= _DIP * peak[found[pairs]].min(axis=1)]]
+        return join_groups(bridges, peak.size)[found]
+
     def vortices(self, vorticity: np.ndarray, threshold: float) -> tuple[np.ndarray, Columns]:
         """Group the strong elements of each sign into communities, and reduce each to a point."""
         circulation = self.sampler @ vorticity.ravel() * self.area
@@ -185,10 +195,9 @@ class _Elements:
                 sign * circulation > threshold * np.sqrt(np.mean(circulation**2))
             )
             influence = self.coupling[strong][:, strong] * np.abs(circulation[strong, None])
-            found = communities(influence)
-            # Communities come largest first, so those that are kept are numbered without gaps.
-            kept = (found >= 0) & (np.bincount(found + 1)[found + 1] >= _MIN_ELEMENTS)
-            labels[strong[kept]] = found[kept] + labels.max() + 1
+            found = self._rejoin(communities(influence), strong, np.abs(circulation[strong]))
+            large = np.bincount(found) >= _MIN_ELEMENTS
+            labels[strong] = np.where(large, np.cumsum(large) + labels.max(), -1)[found]
         inside = labels >= 0
         return labels, {
             "centre": centroids(self.points[inside], np.abs(circulation[inside]), labels[inside]),

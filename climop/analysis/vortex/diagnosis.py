@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import DTypeLike
 
 from climop.analysis.flow import inputs
 from climop.analysis.flow.graphs import described
@@ -165,7 +166,7 @@ def _events(result: xr.Dataset, standard: bool, daily: bool) -> dict[str, xr.Var
                 for index, sure in events.warmings(days, wind, south)
             ]
             rows += [(days[index], hemisphere, member, kind) for index, kind in found]
-    columns = {
+    columns: dict[str, tuple[DTypeLike, str]] = {
         "event_time": ("M8[s]", "Central date, or onset"),
         "event_hemisphere": (str, "Hemisphere"),
         "event_member": (result["member"].dtype, "Member"),

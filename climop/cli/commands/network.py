@@ -58,10 +58,8 @@ def lagrangian(
     data: Data,
     level: Level = None,
     days: Annotated[float | None, Option(help="How long: else 5 in air and 30 at sea.")] = None,
-    particles: Annotated[int, Option(help="About how many to release.")] = 6000,
-    links: Annotated[
-        str, Option(help="encounter, or flow for the transfer operator.")
-    ] = "encounter",
+    particles: Annotated[int | None, Option(help="About how many to release.")] = None,
+    links: Annotated[str | None, Option(help="flow (default for winds) or encounter.")] = None,
     radius: Annotated[float | None, Option(help="How near an encounter is, in km.")] = None,
     sets: Annotated[
         int | None, Option(help="How many coherent sets; else by the eigengap.")

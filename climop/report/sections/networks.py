@@ -14,7 +14,7 @@ from climop.report.subject import Subject
 
 ORDER = 80
 # The page must take seconds, whatever the run.
-_VORTICAL_MAPS, _CLIMATE_MAPS, _CLIMATE_CELLS, _PARTICLES = 8, 1500, 20_000, 4000
+_VORTICAL_MAPS, _CLIMATE_MAPS, _CLIMATE_CELLS, _PARTICLES = 8, 1500, 20_000, 6000
 
 
 def section(subject: Subject) -> Section | None:
@@ -25,7 +25,7 @@ def section(subject: Subject) -> Section | None:
         "Vortices of the last map, from the communities of the Biot-Savart network.": partial(
             networks.vortical_network, run.isel(time=slice(-_VORTICAL_MAPS, None))
         ),
-        "Sets of particles that stay together in the last days, and their stretching.": partial(
+        "Sets that keep their fluid through the last days, and its stretching.": partial(
             networks.lagrangian_network,
             run,
             start=times[np.argmax(times >= times[-1] - window)],

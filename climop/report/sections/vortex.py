@@ -21,8 +21,8 @@ def section(subject: Subject) -> Section | None:
     summary = summarise_vortex(vortex)
     words = (
         "A dot marks an event: the wind at 60° turning easterly in winter, or for a week the "
-        "centroid lying equatorward of 66° (a displacement) or the aspect ratio above 2.4 (a split). "
-        f"Events found: {summary['event_count']}. {vortex.attrs['notes']}"
+        "centroid lying equatorward of 66° (a displacement) or the aspect ratio above 2.4 (a "
+        f"split). Events found: {summary['event_count']}. {vortex.attrs['notes']}"
     )
     tables = [summary[name] for name in ("means", "probabilities", "events") if name in summary]
     pictures = (
