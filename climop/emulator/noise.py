@@ -1,4 +1,4 @@
-"""The random part of a step: Gaussian fields on the sphere or a region, from reproducible numbers."""
+"""The random part of a step: Gaussian fields, made from reproducible numbers."""
 
 from collections.abc import Callable, Sequence
 

@@ -24,7 +24,7 @@ WINDOW_DAYS, WINDOWS_IN_YEAR = 30, 12
 # Fewer windows are too noisy to judge.
 _LEAST_WINDOWS = 3
 # For each statistic of a window: its name, and the bounds on its root over the training data's.
-RATIOS = (("amplitude", 0.65, 1.6), ("24-hour change", 0.55, 1.7), ("small scales", 0.5, 2.0))
+RATIOS = (("amplitude", 0.65, 1.6), ("24-hour change", 0.55, 1.7), ("small scales", 0.6, 1.6))
 # The RMS of a year's mean anomaly, over the weather's: at least this, or this times training's.
 _DRIFT, _DRIFT_OVER_TRAINING = 1.0, 1.5
 # Bounds on the run's seasonal cycle over the model's, where the cycle is strong enough to tell.

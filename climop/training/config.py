@@ -80,7 +80,7 @@ class Recipe(Settings):
     model: ModelConfig = ModelConfig(knots=6, gradients=True)
     step: StepConfig = StepConfig()
     stages: tuple[Stage, ...] = Field(
-        (Stage(share=0.6), Stage(share=0.4, loss="crps", lengths=(1, 2, 4, 8, 12))), min_length=1
+        (Stage(share=0.6), Stage(share=0.4, loss="crps", lengths=(1, 2, 4, 8))), min_length=1
     )
     weights: LossWeights = LossWeights()
     tuning: Tuning = Tuning()
@@ -88,7 +88,7 @@ class Recipe(Settings):
     minutes: float | None = Field(None, gt=0, le=10**6)
     steps: int | None = Field(None, ge=1)
     # A budget in minutes also ends after this many passes over the data, before it overfits.
-    epochs: float = Field(20, gt=0)
+    epochs: float = Field(12, gt=0)
     batch: int = Field(2, ge=1, le=4096)
     learning_rate: float = Field(0.01, gt=0, le=1)
     weight_decay: float = Field(0.03, ge=0, le=10)
