@@ -13,8 +13,8 @@ step:
   damping: 0.01  # eddies live for months
   residual_noise: false
 stages:
-  - {share: 0.7}
-  - {share: 0.3, lengths: [3, 6], gradient_steps: 2}
+  - {share: 0.7, loss: l2}
+  - {share: 0.3, loss: l2, lengths: [3, 6], gradient_steps: 2}
 perturbation: 0  # the maps are smooth in time, and noise would hide their daily change
 steps: 150  # more would overfit so few maps
 batch: 1

@@ -62,6 +62,12 @@ def test_a_planted_link_has_its_sign_and_lag_and_seasons_link_nothing():
     assert graph.sizes["link"] <= 2
 
 
+def test_a_daily_cycle_makes_no_links():
+    field = noise(7).assign_coords(time=np.datetime64("2026-01-01", "s") + 21600 * np.arange(300))
+    tide = 3 * np.cos(np.arange(300) * np.pi / 2)[:, None, None]
+    assert climate_network((field + tide).to_dataset()).sizes["link"] == 0
+
+
 def test_persistence_alone_makes_no_links():
     assert climate_network(noise(2, memory=0.9).to_dataset()).sizes["link"] == 0
 

@@ -149,7 +149,10 @@ def test_probabilities_count_members(ensemble):
 
 
 def test_indices_and_edge_follow_the_jet(ensemble):
-    north = polar_vortex(ensemble.isel(member=0)).sel(hemisphere="north")
+    one = ensemble.isel(member=0)
+    lifted = polar_vortex(one.assign(z=one["z"] + 100 * one["time"].dt.dayofyear))
+    north = polar_vortex(one).sel(hemisphere="north")
+    np.testing.assert_allclose(lifted["annular_mode"][:, 0], north["annular_mode"], atol=1e-6)
     assert xr.corr(north["annular_mode"], north["zonal_wind"]) > 0.999
     assert xr.corr(north["polar_cap_index"], north["zonal_wind"]) < -0.999
     assert north["edge_latitude"][0] == pytest.approx(60, abs=2.5)

@@ -63,7 +63,8 @@ def find_eddies(
         raise ClimopError(f"Unknown method '{method}'. {suggest(method, METHODS)}")
     if wavelength != 0 and not 100 <= wavelength <= 2000:
         raise ClimopError("--wavelength must be 100 to 2000 km, or 0 for no filter.")
-    ds = inputs.dated(inputs.one_member(inputs.open_period(data, start, end), member))
+    record = inputs.one_member(inputs.open_period(data, start, end), member)
+    ds = inputs.dated(record)
     mesh, times = Mesh.of(ds), ds["time"].values
     _check_resolution(mesh)
     if not (inputs.ocean_height(ds) or inputs.ocean_currents(ds)):
@@ -88,7 +89,7 @@ def find_eddies(
     )
     result = result.assign_coords(latitude=ds["latitude"], longitude=ds["longitude"], time=times)
     settings = {"method": method, "wavelength_km": wavelength}
-    return result.assign_attrs(provenance(ds, "eddies") | settings)
+    return result.assign_attrs(provenance(record, "eddies") | settings)
 
 
 def _check_resolution(mesh: Mesh) -> None:

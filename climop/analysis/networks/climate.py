@@ -53,8 +53,8 @@ def climate_network(
     ----------
     data, variable
         The record and its field: by default ``sst``, else ``z500``, ``msl`` or the first.
-        The seasonal cycle and the trend are removed. Cells that are ever missing or never
-        change are left out, and so is sea that is frozen for most of the time.
+        The seasonal and daily cycles and the trend are removed. Cells that are ever missing or
+        constant are left out, and so is sea that is frozen for most of the time.
     density
         The share of all pairs to link, the strongest first; 0.005 by default.
     threshold
@@ -93,7 +93,11 @@ def climate_network(
     samples = significance.effective_samples(series, strong)
     real = significance.discoveries(strong, samples, pairs * (2 * max_lag + 1))
     links = strong.where(real)
-    if not real.all():
+    if real.size and not real.any():
+        log.warning(
+            "No link is significant: the record is short for its memory. Give a longer one."
+        )
+    elif not real.all():
         log.info(
             "Dropped %d of the %d strongest links as not significant.", (~real).sum(), real.size
         )
@@ -161,6 +165,12 @@ def _anomalies(
     if record.sizes["x"] < 2:
         raise ClimopError(f"{field.name} has no two cells that vary and are never missing.")
     series = anomalies(record, seasonal_cycle(record, trend=True)).values[:, 0]
+    times = record["time"].values
+    if np.ptp(times) > 5 * inputs.DAY > 5 * np.median(np.diff(times)):
+        # Tides would link the whole tropics, and a record under a year has no fitted daily cycle.
+        clock = times - times.astype("M8[D]")
+        for hour in np.unique(clock):
+            series[clock == hour] -= series[clock == hour].mean(axis=0)
     # What is left of a cell that has only a seasonal cycle is rounding error.
     varies = series.std(axis=0) > 2e-7 * np.abs(record.values[:, 0]).max(axis=0)
     if varies.sum() < 2:

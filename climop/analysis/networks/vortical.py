@@ -70,7 +70,8 @@ def vortical_network(
     """
     if not 0 < threshold < np.inf:
         raise ClimopError("--threshold must be a positive number.")
-    ds = inputs.dated(inputs.one_member(inputs.open_period(data, start, end), member))
+    record = inputs.one_member(inputs.open_period(data, start, end), member)
+    ds = inputs.dated(record)
     fields = _flow(ds, level)
     target, times = _working_grid(Mesh.of(fields), grid), fields["time"].values
     if times.size * target.nlat * target.nlon > MAX_VALUES:
@@ -102,7 +103,7 @@ def vortical_network(
     )
     for values, (name, description) in zip(maps, _MAPS.items(), strict=True):
         result[name] = described(("time", "latitude", "longitude"), values, *description)
-    return result.assign_attrs(provenance(ds, "vortical_network") | inputs.level_attrs(fields))
+    return result.assign_attrs(provenance(record, "vortical_network") | inputs.level_attrs(fields))
 
 
 def _flow(ds: xr.Dataset, level: float | None) -> xr.Dataset:

@@ -66,7 +66,8 @@ def polar_vortex(
         at its most disturbed. The attribute ``notes`` says where
         the definitions had to depart from the standard ones.
     """
-    ds = inputs.dated(inputs.open_period(data, start, end))
+    record = inputs.open_period(data, start, end)
+    ds = inputs.dated(record)
     fields, used, notes = _at_level(ds, level)
     mesh = Mesh.of(fields)
     if mesh.spacing > MAX_SPACING:
@@ -121,7 +122,7 @@ def polar_vortex(
     for note in notes:
         log.warning("%s", note)
     attrs = {"notes": " ".join(notes)} | ({} if used is None else {"level_hPa": used})
-    return result.assign_attrs(provenance(ds, "vortex") | attrs)
+    return result.assign_attrs(provenance(record, "vortex") | attrs)
 
 
 def _at_level(ds: xr.Dataset, level: float) -> tuple[xr.Dataset, float | None, list[str]]:

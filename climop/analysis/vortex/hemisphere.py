@@ -149,12 +149,12 @@ class Hemisphere:
             ("time", "member", "latitude", "longitude"),
         )
         departure = anomalies(profiles).values[..., 0].swapaxes(0, 1)
-        weighted = (departure * np.sqrt(area))[..., latitude >= ANNULAR]
+        # A warming of the whole hemisphere lifts every height, and is no annular mode.
+        contrast = departure - (departure @ area / area.sum())[..., None]
+        weighted = (contrast * np.sqrt(area))[..., latitude >= ANNULAR]
         samples = weighted.reshape(-1, weighted.shape[-1])
         mode, index = weighted @ np.linalg.eigh(samples.T @ samples)[1][:, -1], departure @ cap
-        # Positive is a strong vortex: heights that are low over the pole, against those around.
-        contrast = index - departure @ (area / area.sum())
-        mode *= -1 if (mode * contrast).sum() > 0 else 1
+        mode *= -1 if (mode * (contrast @ cap)).sum() > 0 else 1
         return {
             "polar_cap_height": zonal @ cap,
             "polar_cap_index": index / index.std(),

@@ -7,6 +7,7 @@ from climop.analysis.flow.mesh import Mesh
 from climop.sphere import EARTH_RADIUS
 
 MIN_EDGE_WIND = 15.2  # m s-1, below which Nash et al. see no vortex
+_MIN_COVER = 0.01  # of the hemisphere; a few cells have no shape to speak of
 _EDGE_LATITUDES = np.arange(45.0, 82.5, 0.5)
 
 
@@ -14,14 +15,15 @@ def moments(depth: np.ndarray, mesh: Mesh) -> Columns:
     """Return the moments of weights (time, latitude, longitude) in the stereographic plane.
 
     The weight is how far the height lies below that of the vortex edge (Seviour et al. 2013).
-    The results are NaN where there is no vortex: where the weight is nil, or where it fills most
+    The results are NaN where there is no vortex: where the weight covers little, or fills most
     of the outermost row, as it does around a summer high.
     """
     stretch = 1 / (1 + np.sin(mesh.phi))
     plane = (np.cos(mesh.phi) * stretch * np.exp(1j * np.radians(mesh.longitude))).ravel()
     mass = (depth * (mesh.area * stretch**2 / EARTH_RADIUS**2)).reshape(len(depth), -1)
     total = mass.sum(axis=1)
-    absent = (np.count_nonzero(mass, axis=1) < 3) | ((depth[:, -1] > 0).mean(axis=1) > 0.5)
+    covered = (depth > 0).sum(axis=-1) @ mesh.area[:, 0] / (2 * np.pi * EARTH_RADIUS**2)
+    absent = (covered < _MIN_COVER) | ((depth[:, -1] > 0).mean(axis=1) > 0.5)
     mass /= np.where(absent, np.nan, total)[:, None]
     centre = mass @ plane.real + 1j * (mass @ plane.imag)
     x, y = plane.real - centre.real[:, None], plane.imag - centre.imag[:, None]
