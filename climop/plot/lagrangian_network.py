@@ -34,6 +34,6 @@ def plot(graph: xr.Dataset, view: str | None = None) -> Any:
     axes = maps.map_axes(view, stretching, columns=2)
     groups = node_map(sets, graph)
     maps.plot_map(groups, ax=axes[0], title=titles[0], smooth=False, **colours)
-    axes[0].images[0].colorbar.ax.locator_params(integer=True)
+    axes[0].images[0].colorbar.ax.locator_params("x", integer=True)
     maps.plot_map(stretching, ax=axes[1], title=titles[1], centred=False, cmap="magma")
     return axes
