@@ -12,6 +12,7 @@ from climop.analysis.moments import moments, series_periods
 from climop.analysis.regions import area_mean
 from climop.analysis.seasons import DAY, YEAR, basis, covers_year, seasonal_cycle
 from climop.analysis.spectra import squared
+from climop.analysis.spectra.harmonic import label_degrees
 from climop.analysis.stream import (
     Data,
     as_dataset,
@@ -247,6 +248,11 @@ def _compare(result: xr.Dataset, other: xr.Dataset, times: np.ndarray, held: Any
         if name in result:
             known = other[name].reset_coords(drop=True) if name in other else np.nan * result[name]
             theirs[name] = known.reindex_like(result[name])
+    if "amplitude" in other and "deviation" not in other and "anomaly_power" in result:
+        # These are a model's statistics. Its training data may span climates, such as several
+        # SSTs, and the swings of the global mean between them are no weather to expect of a run.
+        swings = (theirs["anomaly_power"] - result["anomaly_power"]).isel(degree=0, drop=True)
+        theirs["amplitude"] = (theirs["amplitude"] ** 2 - swings.fillna(0)) ** 0.5
     result = result.assign({f"reference_{name}": value for name, value in theirs.items()})
     result["bias"] = result["mean"] - mean
     result["bias_rms"] = np.sqrt(area_mean(result["bias"] ** 2))
@@ -273,6 +279,7 @@ def _join(parts: list[xr.Dataset]) -> xr.Dataset:
 
 
 def _label(result: xr.Dataset) -> xr.Dataset:
+    result = label_degrees(result) if "degree" in result.dims else result
     own = field_units(result)["units"]
     for key, array in result.data_vars.items():
         name = str(key).removeprefix("reference_")

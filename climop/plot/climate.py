@@ -78,6 +78,12 @@ def plot_zonal_mean(part: xr.Dataset, ax: Axes | None = None) -> Axes:
 def plot_series(part: xr.Dataset, ax: Axes | None = None) -> Axes:
     """Draw the area mean through time, beside the reference's climatology."""
     ax = _pair(part, "global_mean", part["time"], ax, linewidth=1.1)
+    if part["time"].size > 36 and np.diff(part["time"]).min() > np.timedelta64(27, "D"):
+        # Over many years the seasons would hide the drift.
+        for line in list(ax.lines):
+            yearly = part["global_mean"].copy(data=line.get_ydata()).rolling(time=12, center=True)
+            ax.plot(part["time"], yearly.mean(), color=line.get_color(), linewidth=1.8)
+            line.set_alpha(0.25)
     style.date_axis(ax.xaxis)
     return ax
 

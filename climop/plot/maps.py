@@ -39,7 +39,11 @@ def _bounds(data: xr.DataArray | xr.Dataset) -> tuple[float, float, float, float
         points = np.sort(data[axis].values)
         margin = np.ptp(points) / max(points.size - 1, 1) / 2
         edges += [points[0] - margin, points[-1] + margin]
-    return edges[0], edges[1], max(edges[2], -90), min(edges[3], 90)
+    # The outermost rows of a Gauss grid lie a little further than that from the poles.
+    south, north = (
+        np.copysign(90, edge) if abs(edge) > 90 - margin else edge for edge in edges[2:]
+    )
+    return edges[0], edges[1], south, north
 
 
 def map_axes(
@@ -142,7 +146,7 @@ def raster(field: xr.DataArray, ax: GeoAxes, smooth: bool = True) -> np.ndarray:
     west, east, south, north = _bounds(field)
     values, columns = field.values.astype(float), field["longitude"].values
     longitude = (longitude - west) % 360 + west
-    inside = (longitude <= east) & (latitude >= south - 1) & (latitude <= north + 1)
+    inside = (longitude <= east) & (latitude >= south) & (latitude <= north)
     if wraps_around(columns):
         values = np.pad(values, ((0, 0), (1, 1)), mode="wrap")
         columns = np.concatenate([columns[-1:] - 360, columns, columns[:1] + 360])

@@ -38,18 +38,21 @@ def plot(
     part = part.sel(region=region or regions[0])
     heading = style.title(f"{part['field'].item()}, {part['region'].item()}", result)
     if score or ax:
-        ax = _draw(part, score or "rmse", style.line_axes(ax), legend=True)
+        ax = _draw(part, score or "rmse", style.line_axes(ax))
+        ax.legend(frameon=False, fontsize=9)
         ax.set_title(heading, fontsize=11)
         return ax
     axes = style.panels(len(names) // 3, 3, (4.2, 3.3))
     for name, panel in zip(names, axes, strict=True):
-        _draw(part, name, style.line_axes(panel), legend=name == "rmse")
+        _draw(part, name, style.line_axes(panel))
+    lines = axes[0].get_legend_handles_labels()
+    axes[0].figure.legend(*lines, loc="outside lower center", ncols=5, frameon=False)
     intervals = ", with 95% intervals" * (result.attrs["blocks"] > 1)
     axes[0].figure.suptitle(f"{heading}: {result.attrs['starts']} starts{intervals}")
     return axes
 
 
-def _draw(part: xr.Dataset, name: str, ax: Axes, legend: bool) -> Axes:
+def _draw(part: xr.Dataset, name: str, ax: Axes) -> Axes:
     days = style.in_days(part["lead_time"])
     for index, model in enumerate(part["model"].values):
         look: dict[str, Any] = {
@@ -76,6 +79,4 @@ def _draw(part: xr.Dataset, name: str, ax: Axes, legend: bool) -> Axes:
         ax.set(xlabel="Lead time (days)", ylabel=style.label_of(part[name]), xlim=(0, None))
     if name not in ("acc", "bias"):
         ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
-    if legend:
-        ax.legend(frameon=False, fontsize=9)
     return ax

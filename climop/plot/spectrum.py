@@ -97,7 +97,7 @@ def plot_power(
     named = slopes if isinstance(slopes, Mapping) else {f"{slope:g}": slope for slope in slopes}
     _guides(power, ax, named)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize=9, loc="lower left")
+        ax.legend(frameon=False, fontsize=9)
     return ax
 
 
@@ -112,9 +112,10 @@ def _lines(
     if values.ndim == 1:
         ax.plot(values[axis], values, label=label, **look)
         return
-    family = "lead_time" if "lead_time" in values.dims else str(values.dims[0])
-    values = values.mean([dim for dim in values.dims if dim not in (family, axis)])
-    coord, name = values[family], family
+    timed = "lead_time" in values.coords and values["lead_time"].ndim == 1
+    coord = values["lead_time" if timed else values.dims[0]]
+    name = str(coord.name)
+    values = values.mean([dim for dim in values.dims[:-1] if dim not in coord.dims])
     if coord.dtype.kind in "Mm":
         name = "Lead time (days)" if coord.dtype.kind == "m" else "Days from the first time"
         coord = coord.copy(
@@ -165,6 +166,8 @@ def _guides(power: xr.DataArray, ax: Axes, slopes: Mapping[str, float]) -> None:
     scale = power[power.dims[-1]].values
     first = int(np.searchsorted(scale, np.sqrt(scale[1] * scale[-1]) * 1.4).clip(1, scale.size - 1))
     ends = np.array([scale[first], max(scale[first], min(4 * scale[first], 0.72 * scale[-1]))])
+    if ends[1] < 1.6 * ends[0]:
+        return
     level = 3 * float(power[..., first].max())
     for name, slope in slopes.items():
         line = level * (ends / ends[0]) ** slope

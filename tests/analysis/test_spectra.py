@@ -206,6 +206,12 @@ def test_bad_requests(options, message):
         spectrum(dataset(GRIDS[0], msl=np.ones((6, 16, 32))), **options)
 
 
+def test_totals_over_different_periods_are_not_compared():
+    rain = dataset(GRIDS[0], tp=np.ones((6, 16, 32)))
+    with pytest.raises(ClimopError, match="21600 against 43200"):
+        spectrum(rain, reference=rain.isel(time=slice(None, None, 2)))
+
+
 def test_real_regional_and_masked_data_are_refused(real_data):
     with pytest.raises(ClimopError, match="missing values"):
         spectrum(real_data / "ocean" / "ersst_monthly_1982_2016.nc")

@@ -51,6 +51,8 @@ def emulator(damping=0.5, silent=True, noise=0, history=2):
 @pytest.fixture(scope="module")
 def data():
     values = np.random.default_rng(0).standard_normal((2, len(TIMES), *GRID.shape)).astype("f4")
+    # The step treats global means apart, so these fields have none.
+    values -= values.mean(axis=-1, keepdims=True)
     dims = {"time": TIMES, "latitude": GRID.latitude, "longitude": GRID.longitude}
     return xr.Dataset({"a": (list(dims), values[0]), "b": (list(dims), 3 * values[1])}, dims)
 

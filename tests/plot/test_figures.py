@@ -62,6 +62,7 @@ def test_values_lie_at_their_places_under_bundled_coastlines(ds, view, places):
             np.array([(y - bottom) / (top - bottom), (x - left) / (right - left)]) * pixels.shape
         )
         assert pixels[int(row), int(column)] == pytest.approx(surface(*place), abs=0.02)
+    assert np.isfinite(pixels.filled(np.nan)[len(pixels) // 2, 5:-5]).all()
     assert ax.get_title() == "u10, 2001-01-01T00:00 (simulated)"
     coast = np.asarray(ax.figure.canvas.buffer_rgba()).copy()
     ax.collections[0].set_visible(False)

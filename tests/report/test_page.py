@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 from PIL import Image
 
+from climop.analysis.climate import climate
 from climop.errors import ClimopError
 from climop.forecast.rollouts import rollout
 from climop.report.page import write_report
@@ -59,6 +60,18 @@ def test_a_run_finds_its_model_beside_it(waves, fit, tmp_path):
     result = write_report(tmp_path / "run.zarr", tmp_path / "page.html")
     assert result["compared_with"] == "the training data of mine"
     assert set(run.attrs["caveats"].splitlines()) <= set(Page(tmp_path / "page.html").texts)
+
+
+def test_a_models_saved_statistics_agree_with_its_training_data(seasonal):
+    model, data = seasonal
+    # Weather is what is compared, so a warmer year must not count as more of it.
+    shifted = data + xr.DataArray(np.where(data["time"].dt.year % 2, 9.0, -9.0), dims="time")
+    result = climate(data, ["t850"], reference=model)
+    assert result["bias_rms"] < 0.2 * result["amplitude"]
+    for name in ("amplitude_ratio", "daily_change_ratio"):
+        assert result[name].item() == pytest.approx(1, abs=0.1)
+    ratio = climate(shifted, ["t850"], reference=model)["amplitude_ratio"]
+    assert ratio.item() == pytest.approx(1, abs=0.1)
 
 
 def test_a_section_that_cannot_be_made_says_why(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import xarray as xr
 
+from climop.analysis.matching import meaning, unlike
 from climop.analysis.regions import Region
 from climop.analysis.seasons import anomalies
 from climop.analysis.spectra.comparison import effective_resolution, error_spectrum, spectral_slope
@@ -13,7 +14,7 @@ from climop.analysis.spectra.fourier import image_spectrum, zonal_spectrum
 from climop.analysis.spectra.harmonic import energy_spectrum, flux_spectrum, power_spectrum
 from climop.analysis.stream import Data, as_dataset, map_field, masked, provenance
 from climop.data import field_names
-from climop.data.times import Time
+from climop.data.times import Time, parse_time
 from climop.errors import ClimopError, suggest
 
 __all__ = ["effective_resolution", "main_spectrum", "spectral_slope", "spectrum"]
@@ -136,6 +137,11 @@ def spectrum(
     arrays = fields(ds)
     names = [str(array.name) for array in arrays]
     others = [] if reference is None else fields(as_dataset(reference))
+    # Means may be compared with snapshots, but totals over other periods have other sizes.
+    if others and (
+        fault := unlike(*(meaning(a[0]) | {"cell_methods": ""} for a in (arrays, others)))
+    ):
+        raise ClimopError(f"{names[0]} has {fault} in the reference. Convert one of them.")
     result = compute(arrays, keep)
     if others and method != "error":
         theirs = main_spectrum(compute(others, ()))
@@ -149,6 +155,8 @@ def spectrum(
     if others:
         main = main_spectrum(result)
         result["effective_resolution"] = effective_resolution(main, result["reference_power"])
+    if "time" in result.dims and "start" in ds.attrs:
+        result.coords["lead_time"] = result["time"] - parse_time(ds.attrs["start"])
     if fit:
         result["slope"] = spectral_slope(main_spectrum(result), *fit)
     described = {"method": method, "variable": ", ".join(map(str, names)) + " anomaly" * anomaly}

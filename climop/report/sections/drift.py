@@ -11,7 +11,7 @@ def section(subject: Subject) -> Section | None:
     """Draw each field's area mean beside the reference's climatology."""
     if not (climates := subject.climates(3)) or climates[0].sizes["time"] < 2:
         return None
-    words = "Area means, by day or, beyond three years, by month."
+    words = "Area means, by day or, beyond three years, by month with a 12-month mean."
     if "drift" in climates[0]:
         words += " A run that drifts moves away from the reference's climatology and stays away."
     pictures = [
