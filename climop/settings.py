@@ -18,6 +18,10 @@ def lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _key(typed: Any) -> str:
+    return str(typed).strip().lower().replace("-", "_")
+
+
 def _names(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
@@ -38,7 +42,7 @@ class Settings(BaseModel):
             return {} if values is None else values
         known = {}
         for key, value in values.items():
-            name = lower(str(key)).replace("-", "_")
+            name = _key(key)
             if name not in cls.model_fields:
                 raise ValueError(f"unknown key '{key}'. {suggest(name, cls.model_fields)}")
             if name in known:
@@ -70,7 +74,7 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         mapping = super().construct_mapping(node, deep)
-        counts = Counter(lower(key.value) for key, _ in node.value)
+        counts = Counter(_key(key.value) for key, _ in node.value)
         for key, count in counts.most_common(1):
             if count > 1:
                 raise yaml.YAMLError(f"'{key}' is given twice")
@@ -104,8 +108,12 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     """Lay nested `changes` over `base`. A key such as ``model.width`` reaches into a section."""
     merged = dict(base)
     for dotted, value in changes.items():
-        key, _, rest = lower(str(dotted)).partition(".")
+        key, _, rest = _key(dotted).partition(".")
+        if not key.isidentifier():  # a number, such as a level
+            key, rest = dotted, ""
         value = {rest: value} if rest else value
+        if value is None and isinstance(merged.get(key), Mapping):
+            continue
         if isinstance(value, Mapping):
             section = merged.get(key)
             value = merge(section if isinstance(section, Mapping) else {}, value)

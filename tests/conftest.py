@@ -54,7 +54,8 @@ def waves():
                 values = values.clip(0)
             if name == "sst":
                 values[:, 2:5, 3:9] = np.nan
-            fields[name] = xr.DataArray(values.astype("f4"), coords)
+            attrs = {"accumulation_seconds": 3600 * hours} if name == "tp" else {}
+            fields[name] = xr.DataArray(values.astype("f4"), coords, attrs=attrs)
         return assemble(fields, {"simulated": "true"})
 
     return make

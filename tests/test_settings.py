@@ -56,3 +56,9 @@ def test_any_override_gives_a_recipe_or_a_message(key, text):
         assert "\n" not in str(error).replace(text, "")
     else:
         assert recipe.model.width >= 2
+
+
+def test_a_level_with_a_point_is_not_a_path_and_an_empty_section_changes_nothing():
+    changes = {"weights": {"levels": {0.5: 2}}, "model": None, "learning-rate": 0.5}
+    recipe = Recipe.check(merge({"model": {"depth": 7}, "learning_rate": 0.1}, changes))
+    assert (recipe.weights.levels, recipe.model.depth, recipe.learning_rate) == ({0.5: 2}, 7, 0.5)

@@ -118,6 +118,6 @@ def describe_model(model: str | Path | Emulator) -> dict[str, Any]:
         "stochastic": emulator.stochastic,
         "season": "annual cycle" if spec.seasonal else f"perpetual {spec.perpetual_date}",
         **{key: value for key, value in spec.provenance.items() if not isinstance(value, dict)},
-        "caveats": list(spec.caveats),
+        "caveats": " ".join(spec.caveats) or "none",
         "sha256": model_hash(emulator),
     }

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from climop.data import open_dataset
+from climop.data import field_names, open_dataset
+from climop.data.fields import match_fields
 from climop.data.files import Sources
 from climop.data.times import Duration, Time, format_duration, format_time, parse_time
 from climop.emulator import Emulator, Forcing, State, initial_state, load_model
@@ -132,12 +133,16 @@ def rollout(
     if "member" not in data.dims:
         check_members(emulator, members, noise)
 
-    mode = forcing.lower() if isinstance(forcing, str) else forcing
-    named = mode is None or (isinstance(mode, str) and mode in ("climatology", "persist"))
-    record = None if named or forcing is None else open_dataset(forcing)
     held = None if perpetual is None else parse_time(perpetual)
+    mode = forcing.lower() if isinstance(forcing, str) else "data" if forcing is not None else ""
+    mode = mode or "climatology"
+    record = (
+        None if mode in ("climatology", "persist") or forcing is None else open_dataset(forcing)
+    )
+    if mode == "persist":
+        match_fields(spec.names("forcing"), field_names(data))
     driver = Forcing(emulator, record, sst_offset, constants, held)
-    driver.persist(data, np.array([first]), series_only=not (named and mode == "persist"))
+    driver.persist(data, np.array([first]), series_only=mode != "persist")
     driver.check(first + spec.time_step, first + spec.time_step * steps, extrapolate)
 
     names = [variables] if isinstance(variables, str) else list(variables or ())
@@ -152,7 +157,12 @@ def rollout(
         "number of members": len(state.time) if ensemble else None,
         "seed": seed if noise else None,
         "output": [output.names, output.mean or int(output.schedule.last[0])],
-        "forcing": [record is None, digest(driver(state.time[:1] + spec.time_step).channels)],
+        "forcing": digest(driver.anomaly(state.time[:1] + spec.time_step).round(decimals=2) + 0),
+        "kind of forcing": [
+            mode if record is None else "data",
+            sst_offset + 0.0,
+            held and format_time(held),
+        ],
         "precision": str(emulator.precision),
     }
     attrs = _attributes(emulator, settings, held, days)

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from climop.data import StoreWriter, assemble, split_field
-from climop.data.store.reader import is_store
+from climop.data.store.reader import Store, is_store
 from climop.errors import ClimopError, HealthError
 from climop.forecast.run import Run, save_restart
 from climop.interrupts import deferred_interrupts
@@ -69,6 +69,16 @@ def gather(run: Run, steps: int, ensemble: bool, attrs: dict[str, Any]) -> xr.Da
     return result
 
 
+def _interrupted(store: Store, run: Run, attrs: dict[str, Any]) -> bool:
+    """Tell whether a store is this very run, unfinished: even --overwrite then continues it."""
+    same = store.attrs.get("settings") == attrs["settings"]
+    return (
+        same
+        and store.attrs["health"] == "unfinished"
+        and len(store.times) == len(run.output.schedule.times)
+    )
+
+
 def _reopen(run: Run, out: Path, attrs: dict[str, Any]) -> StoreWriter:
     """Open the store of an earlier run of the same command, to continue or extend it."""
     store = StoreWriter.open(out)
@@ -116,7 +126,7 @@ def stream(
     run: Run, steps: int, ensemble: bool, attrs: dict[str, Any], out: Path, overwrite: bool
 ) -> None:
     """Finish a run on disk, writing one block while the next is computed."""
-    continuing = is_store(out) and not overwrite
+    continuing = is_store(out) and (not overwrite or _interrupted(Store(out), run, attrs))
     store = (
         _reopen(run, out, attrs) if continuing else _create(run, out, ensemble, attrs, overwrite)
     )

@@ -77,7 +77,7 @@ class Recipe(Settings):
     name: Text = None
     caveats: tuple[str, ...] = ()
     data: DataConfig = DataConfig()
-    model: ModelConfig = ModelConfig(knots=6, gradients=True)
+    model: ModelConfig = ModelConfig()
     step: StepConfig = StepConfig()
     stages: tuple[Stage, ...] = Field(
         (Stage(share=0.6), Stage(share=0.4, loss="crps", lengths=(1, 2, 4, 8))), min_length=1

@@ -129,6 +129,8 @@ class Trainer:
                     self.save()
                     saved = self.position.seconds
             self.save()
+            if self.position.step >= self.last_step and not self.recipe.steps:
+                log.info("Ending early, after %g passes over the data.", self.recipe.epochs)
             if interrupted:
                 log.info("Stopped at step %d. The same command continues it.", self.position.step)
 

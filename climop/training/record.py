@@ -9,7 +9,7 @@ from torch import Tensor
 
 from climop.data import field_names, select_field, split_field, variables
 from climop.data.fields import match_fields
-from climop.data.times import format_duration, parse_duration, parse_time, time_step
+from climop.data.times import format_duration, parse_duration, parse_time, seconds, time_step
 from climop.emulator.domain import Domain
 from climop.emulator.spec import ROLES, Role
 from climop.errors import ClimopError
@@ -86,12 +86,17 @@ class Record:
         self.step = parse_duration(config.step) if config.step else own_step
         self.roles = assign_roles(ds, config)
         self.fields = {name: select_field(ds, name) for name in self.roles}
-        totals = [name for name, field in self.fields.items() if variables.PERIOD in field.attrs]
-        if self.step % own_step or (self.step != own_step and totals):
+        if self.step % own_step:
             raise ClimopError(
-                f"The data's step is {format_duration(own_step)}. Ingest it again with "
-                f"--step {format_duration(self.step)}."
+                f"data.step must be a multiple of the data's, {format_duration(own_step)}."
             )
+        for name, field in self.fields.items():
+            total = variables.describe(split_field(name)[0]).accumulated
+            if total and field.attrs.get(variables.PERIOD) != seconds(self.step):
+                raise ClimopError(
+                    f"{name} must be a total over the step. Make it one with `climop ingest "
+                    f"--step {format_duration(self.step)}`, or leave it out."
+                )
         self.times = ds["time"].values
         self.split = len(self.times) - int(config.validation * len(self.times))
         self._varying = [f for name, f in self.fields.items() if self.roles[name] != "static"]

@@ -42,8 +42,7 @@ def _recipe(
     source: Emulator | None,
 ) -> Recipe:
     """Lay the recipe over the defaults, or over the architecture of the starting model."""
-    defaults = Recipe() if source is None else source.spec
-    base = {"model": defaults.model.model_dump(), "step": defaults.step.model_dump()}
+    base = source.spec.model_dump(include={"model", "step"}) if source else {}
     from_file = isinstance(config, str | Path)
     given = merge(base, read_yaml(config) if isinstance(config, str | Path) else config or {})
     if {"minutes", "steps"} & set(changes):
@@ -88,11 +87,12 @@ def _finish(trainer: Trainer) -> dict[str, Any]:
         years = min(years, steps * model.spec.step_seconds / 86400 / YEAR_DAYS)
     seconds = budget_seconds(recipe) - position.seconds - (time.monotonic() - began)
     years = tuning.tune(objective, seconds, years if share else 0)
+    loss = objective.validate()
     return {
         "steps": position.step,
         "minutes": round((position.seconds + time.monotonic() - began) / 60, 2),
         "tuning_years": round(years, 1),
-        "validation_loss": objective.validate(),
+        "validation_loss": loss and round(loss, 4),
     }
 
 

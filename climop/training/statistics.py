@@ -1,5 +1,6 @@
 """A new emulator, with its normalisation and climate measured on the training period alone."""
 
+import logging
 from collections import deque
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from climop.data import variables
+from climop.data import split_field, variables
 from climop.data.times import format_time
 from climop.emulator import Emulator, Spec, clock
 from climop.emulator.step import combine
@@ -17,6 +18,8 @@ from climop.sphere.harmonics import harmonics, power
 from climop.sphere.insolation import year_phase
 from climop.training.config import Recipe
 from climop.training.record import Record
+
+log = logging.getLogger(__name__)
 
 # The climatology takes a random sample of at most this size, and the scales a smaller one.
 _CLIMATE_BYTES, _LEAST_CLIMATE_TIMES, _SCALE_TIMES = 2**33, 2000, 512
@@ -60,6 +63,9 @@ def _climatology(record: Record, seasonal: bool) -> tuple[Tensor, Tensor, Tensor
             )
         sums += torch.tensordot(basis[block].T, values.sub_(origin), 1)
     valid = (high - low).isfinite()
+    for name, points in zip(record.fields, valid, strict=False):
+        if not (points.all() or variables.describe(split_field(name)[0]).masked):
+            log.warning("%s is NaN at times, so the model masks %d points.", name, (~points).sum())
     gram = basis[index].double().T @ basis[index].double()
 
     def fit(terms: int) -> Tensor:

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from climop.emulator import Forcing, State
+from climop.emulator import Emulator, Forcing, State
 from climop.emulator.step import combine
 from climop.forecast.health import Health
 from climop.forecast.stepping import advance
@@ -29,9 +29,13 @@ from climop.training.objective import Objective
 log = logging.getLogger(__name__)
 
 _ROUND_STEPS, _SPECTRUM_EVERY = 100, 5
-# How long, in steps, a change of tendency is taken to build up in the mean state.
-_RESPONSE_STEPS = 30
-_LOG_GAIN = (np.log(0.25), np.log(2.5))
+# A steady tendency shifts the mean state by about this many times the size of the weather over
+# the size of the one-step errors, which are the tendencies that drive that weather. Taking less
+# would make the tuning overshoot and swing.
+_RESPONSE = 10
+# Fields share their variance, so the noise of one cannot always mend its own. This pull towards
+# the trained gain keeps it from running away in the attempt.
+_GAIN_LEAK = 0.2
 
 
 @dataclass(frozen=True)
@@ -108,12 +112,22 @@ def _smooth(spectra: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _adjust(runs: FreeRuns, climate: Climate, gain: float) -> None:
-    model = runs.model
+def _response(objective: Objective) -> float:
+    """Estimate over how many steps a change of tendency builds up in the mean state."""
+    model, (errors, _) = objective.model, objective.errors(8)
+    anomaly = model.statistic("anomaly", "prognostic").flatten()
+    error = model.area_mean((errors * model.scale).square()).mean(0).sqrt()[: len(anomaly)]
+    return _RESPONSE * (anomaly / error).nan_to_num(1, 1).quantile(0.5).clamp(min=1).item()
+
+
+@torch.no_grad()
+def _adjust(
+    model: Emulator, climate: Climate, gain: float, response: float, trained: Tensor
+) -> None:
     count = len(model.spec.names("prognostic"))
     bias = combine(torch.linalg.pinv(climate.season, rtol=0.05), climate.bias)
     # An output that is not fed back responds at once.
-    bias[:, :count] /= _RESPONSE_STEPS
+    bias[:, :count] /= response
     model.correction -= gain * model.without_means(bias)
     if model.noise:
         # Degree 0 is left alone, since in training it follows the forcing, which is fixed here.
@@ -121,8 +135,8 @@ def _adjust(runs: FreeRuns, climate: Climate, gain: float) -> None:
         whole = model.statistic("anomaly", "prognostic", "diagnostic")[..., 0] ** 2
         wanted = torch.where(wanted.isfinite(), wanted, (whole / climate.variance[:, None]).log())
         wanted = _smooth(wanted.nan_to_num(0, 0, 0).clamp(-1, 1))
-        model.noise.log_gain[1:, 0] += gain * wanted.T / 2
-        model.noise.log_gain.clamp_(*_LOG_GAIN)
+        moved = (model.noise.log_gain - trained)[1:, 0]
+        model.noise.log_gain[1:, 0] += gain * (wanted.T / 2 - _GAIN_LEAK * moved)
 
 
 def choose(objective: Objective, candidates: list[dict[str, Tensor]], fit_noise: bool) -> None:
@@ -149,11 +163,12 @@ def tune(objective: Objective, seconds: float, years: float) -> float:
     runs, model, began = FreeRuns(objective), objective.model, time.monotonic()
     tuned = [model.correction, *([model.noise.log_gain.data] if model.noise else [])]
     means, adjusted, done = [tensor.clone() for tensor in tuned], 0, 0.0
+    response, trained = _response(objective), tuned[-1].clone()
     with progress_bar("Tuning the climate", 1) as tick:
         while years >= runs.years and seconds > 0 and done < 1:
             if climate := runs.round():
                 adjusted += 1
-                _adjust(runs, climate, gain=0.7 / (1 + adjusted / 6) ** 0.5)
+                _adjust(model, climate, 0.7 / (1 + adjusted / 6) ** 0.5, response, trained)
                 # Each round's weather is in its adjustment; an average that favours the later
                 # rounds takes it out.
                 for mean, tensor in zip(means, tuned, strict=True):

@@ -108,9 +108,15 @@ def test_a_blow_up_stops_the_run_and_keeps_what_was_sound(hourly, tmp_path):
 def test_an_interrupted_and_then_extended_run_equals_an_unbroken_one(
     seasonal, tmp_path, monkeypatch, output
 ):
-    def run(days, name):
+    def run(days, name, overwrite=False):
         return climop.rollout(
-            *seasonal, "2002-01-20", days, members=2, out=tmp_path / name, **output
+            *seasonal,
+            "2002-01-20",
+            days,
+            members=2,
+            out=tmp_path / name,
+            overwrite=overwrite,
+            **output,
         )
 
     whole, add, taken = run(140, "whole.zarr"), running.Output.add, []
@@ -125,7 +131,7 @@ def test_an_interrupted_and_then_extended_run_equals_an_unbroken_one(
     with pytest.raises(KeyboardInterrupt):
         run(100, "parts.zarr")
     assert climop.open_dataset(tmp_path / "parts.zarr").attrs["health"] == "unfinished"
-    run(100, "parts.zarr")
+    run(100, "parts.zarr", overwrite=True)
     same(run(140, "parts.zarr"), whole)
     assert taken == [*range(1, 141)]
     restarts = [

@@ -59,10 +59,10 @@ def plain_sfno(network, x):
 @pytest.mark.parametrize(
     ("grid", "options"),
     [
-        ("32x64", {}),
-        ("33x64", {"knots": 4}),
-        ("36x72", {"gradients": True, "modes": 20}),
-        ("37x72", {"gradients": True, "inner_latitudes": 26, "knots": 5}),
+        ("32x64", {"gradients": False, "knots": None}),
+        ("33x64", {"gradients": False, "knots": 4}),
+        ("36x72", {"modes": 20}),
+        ("37x72", {"inner_latitudes": 26, "knots": 5}),
     ],
 )
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-6), (torch.float32, 1e-4)])

@@ -52,6 +52,7 @@ def test_units_are_si(record):
     assert 275 < mean["t2m"] < 292
     assert 1e-4 < mean["q"].sel(level=850) < 1e-2
     assert 1e-4 < record["tp"].max() < 0.1
+    assert record["tp"].attrs["accumulation_seconds"] == 6 * 3600
 
 
 def test_vorticity_is_the_curl_of_the_wind(record):

@@ -163,7 +163,8 @@ def test_a_masked_region_trains_an_fno_and_land_stays_nan(waves, fit):
         (lambda ds: ds.assign(msl=ds.msl * np.nan), {}, "msl is all NaN"),
         (lambda ds: ds.isel(time=[0, 1]), {}, "times in a row"),
         (lambda ds: ds, {"data": {"start": "2030"}}, "0 times chosen"),
-        (lambda ds: ds, {"data": {"step": "4h"}}, "data's step is 6h"),
+        (lambda ds: ds, {"data": {"step": "4h"}}, "multiple of the data's, 6h"),
+        (lambda ds: ds.assign(tp=(ds.msl * 0).drop_attrs()), {}, "tp must be a total over"),
         (lambda ds: ds, {"modle": {}}, "Did you mean 'model'"),
     ],
 )

@@ -76,9 +76,9 @@ def command(
     times = run["time"].values
     result = {"run": out, "times": len(times), "first": format_time(times[0])}
     result |= {"last": format_time(times[-1]), "fields": field_names(run)}
-    told = ("model", "season", "health", "health_checks", "health_alarms")
-    result |= {key: run.attrs[key] for key in told if run.attrs[key] or as_json}
-    show(result | {"caveats": run.attrs["caveats"].splitlines()}, as_json)
+    told = ("model", "season", "health", "health_checks", "health_alarms", "caveats")
+    texts = {key: run.attrs[key].replace("\n", " ") for key in told}
+    show(result | {key: text for key, text in texts.items() if text or as_json}, as_json)
     logging.getLogger("climop").info("To see the run: climop report %s", shlex.quote(str(out)))
     if run.attrs["health"] != "passed":
         raise typer.Exit(HealthError.exit_code)

@@ -13,6 +13,7 @@ import xarray as xr
 from climop.data.store import Store, StoreWriter, is_store
 from climop.data.store.chunks import replace_file
 from climop.data.times import Time, format_time, parse_time
+from climop.data.variables import PERIOD
 from climop.errors import ClimopError
 from climop.progress import progress_bar
 from climop.simulate.gcm.experiment import Experiment, Ocean
@@ -29,11 +30,11 @@ FIELDS = (
 STRETCH = 64  # times between restart points: 16 days
 _RESTART = ".restart.npz"
 _SETTINGS = ("years", "start", "seed", "sst_offset", "spin_up_days")
-_COMMENTS = {
-    "tp": "Accumulated over the six hours that end at the time.",
-    "t2m": "SPEEDY's near-surface air temperature (sigma 0.99), in the last hour before the time.",
-    "sst": "Prescribed. Under ice it is the freezing point plus the run's SST departure.",
-    "siconc": "Prescribed, and the same every year.",
+_FIELD_ATTRS: dict[str, dict[str, Any]] = {
+    "tp": {PERIOD: 6 * 3600},
+    "t2m": {"comment": "SPEEDY's air temperature at sigma 0.99, in the last hour before the time."},
+    "sst": {"comment": "Prescribed. Under ice it is the freezing point plus the SST departure."},
+    "siconc": {"comment": "Prescribed, and the same every year."},
 }
 
 log = logging.getLogger(__name__)
@@ -99,7 +100,7 @@ def simulate_gcm(
                     GRID.longitude,
                     static=model.static,
                     attrs=attrs | {"jcm_version": version("jcm")},
-                    field_attrs={name: {"comment": text} for name, text in _COMMENTS.items()},
+                    field_attrs=_FIELD_ATTRS,
                     overwrite=overwrite,
                 )
             )

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch
+
+import climop
+from climop.emulator import initial_state
+from climop.emulator.saving import BUNDLED
+
+
+def test_the_bundled_models_are_small_and_say_what_they_learned_from():
+    assert sum(path.stat().st_size for path in BUNDLED.rglob("*") if path.is_file()) < 15e6
+    run = climop.rollout(days=1)
+    assert run.time.values[0] == np.datetime64("1959-01-02T06")
+    for said in ("simplified simulation", "unmeasured", "sudden warmings"):
+        assert said in run.attrs["caveats"]
+
+
+def test_the_default_run_keeps_its_weather_for_a_season():
+    run = climop.rollout(days=95, every="5d", variables=["z500", "u250"])
+    assert (run.attrs["health"], run.attrs["health_alarms"]) == ("passed", "")
+    assert "amplitude" in run.attrs["health_checks"]
+    jet = run.u.sel(level=250).mean(["time", "longitude"]).sel(latitude=slice(80, 0))
+    assert 25 < jet.idxmax() < 50 and 20 < jet.max() < 50
+
+
+def test_a_whole_era5_state_starts_the_same_run_as_the_bundled_cut(real_data):
+    whole = real_data / "snapshots/era5_37levels_19590102_64x32.nc"
+    ours, theirs = (
+        climop.rollout("starter", init, days=1, precision="float32").z for init in (None, whole)
+    )
+    # The whole state has more levels to derive the surface pressure from.
+    assert np.sqrt(((ours - theirs) ** 2).mean()) < 5
+
+
+def test_pressure_on_other_ground_is_replaced_and_on_its_own_is_kept():
+    model = climop.load_model("starter")
+    run = climop.rollout(model, days=3).isel(time=[-1]).drop_vars("zs")
+    foreign = run.assign(sp=run.sp * 0 + 101325)
+    own, derived = (
+        initial_state(model, d, run.time.values).fields[0, -1, -1] for d in (run, foreign)
+    )
+    assert np.array_equal(own, run.sp[0])
+    assert 0 < (derived - own).std() < 250
+
+
+def test_era5_surface_beats_persistence_in_february(real_data):
+    data = climop.open_dataset(real_data / "era5/*.nc")
+    scores = climop.evaluate("era5-surface", data, "2026-02-01", days=1, every="1d", starts=4)
+    assert scores.rmse_over_persistence.sel(field="msl", region="global")[0, 0] < 0.65
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_cuda_agrees_with_the_cpu_and_trains(waves, tmp_path):
+    cpu, cuda = (climop.rollout(days=1, device=d, precision="float32").z for d in ("cpu", "cuda"))
+    np.testing.assert_allclose(cuda, cpu, atol=2)
+    np.testing.assert_allclose(climop.rollout(days=1, device="cuda").z, cpu, atol=150)
+    model = climop.train(waves(), tmp_path, steps=200, device="cuda", tracking="off")
+    assert model.spec.provenance["validation_loss"] < 0.8
