@@ -13,7 +13,7 @@ from torch.nn import functional
 from climop.models.config import ModelConfig
 
 # Bytes of hidden activations that the MLP works on at a time, so that they stay in the cache.
-_TILE_BYTES = 2**21
+_TILE_BYTES = 2**20
 
 
 class Linear(nn.Linear):
@@ -57,14 +57,22 @@ class Block(nn.Module):
         self.value = Linear(config.width, hidden)
         self.output = Linear(hidden, config.width)
 
-    def _mlp(self, x: Tensor) -> Tensor:
+    def _hidden(self, x: Tensor) -> Tensor:
         h = functional.layer_norm(x, x.shape[-1:]) if self.norm else x
-        return self.output(functional.silu(self.gate(h)) * self.value(h)).add_(x)
+        if torch.is_grad_enabled():
+            return functional.silu(self.gate(h)) * self.value(h)
+        return functional.silu(self.gate(h), inplace=True).mul_(self.value(h))
 
     def forward(self, x: Tensor, *context: Any) -> Tensor:
-        x = (self.filter(x, *context) + x).contiguous()
-        points = x.view(-1, x.shape[-1])
+        filtered, width = self.filter(x, *context), x.shape[-1]
         tile = max(_TILE_BYTES // (self.value.out_features * x.element_size()), 1024)
-        if x.is_cuda or len(points) < 2 * tile:
-            return self._mlp(points).view(x.shape)
-        return torch.cat([self._mlp(part) for part in points.split(tile)]).view(x.shape)
+        tiles = 1 if x.is_cuda else max(x.numel() // width // tile, 1)
+        if torch.is_grad_enabled():
+            parts = (filtered + x).reshape(-1, width).chunk(tiles)
+            results = [self.output(self._hidden(part)).add_(part) for part in parts]
+            return (torch.cat(results) if tiles > 1 else results[0]).view(x.shape)
+        # Fresh memory costs page faults, so without gradients the sums are made in place.
+        weight, bias = (tensor.to(x.dtype) for tensor in (self.output.weight, self.output.bias))
+        for part in filtered.add_(x).view(-1, width).chunk(tiles):
+            part.addmm_(self._hidden(part), weight.T).add_(bias)
+        return filtered

@@ -93,7 +93,7 @@ class SFNO(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map (batch, channel, latitude, longitude) to the same layout."""
-        x = x.permute(3, 2, 0, 1).contiguous()
+        x = x.permute(2, 3, 0, 1).contiguous()
         coarse = self.inner != self.grid
         roles: list[Role] = ["synthesis"] if coarse else []
         roles += ["east", "north"] if self.gradients else []
@@ -108,4 +108,4 @@ class SFNO(nn.Module):
         y = self.decoder(h)
         if coarse:
             (y,) = self._move(y, self.inner, self.grid, ["synthesis"])
-        return (y + self.skip(x)).permute(2, 3, 1, 0)
+        return (y + self.skip(x)).permute(2, 3, 0, 1)

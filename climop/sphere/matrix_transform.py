@@ -1,7 +1,7 @@
 """The spherical harmonic transform as real matrix products, for networks and losses.
 
-Nodal tensors are (longitude, latitude, channel), so the Fourier transform is one matrix product
-and the Legendre transform one batched product, with no copy between them. No complex tensor
+Nodal tensors are (latitude, longitude, channel), so the Fourier transform is a batched product
+over latitudes and the Legendre transform one over orders, with no copy between. No complex tensor
 exists, so bf16 works. Degrees are cut into bands, each of which holds only the orders that it
 can have; that skips most of the empty triangle order > degree.
 
@@ -75,7 +75,7 @@ class _Project(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, basis: Basis, nodal: Tensor) -> tuple[Tensor, ...]:
         ctx.basis = basis
-        waves = (basis.fourier @ nodal.flatten(1)).view(-1, *nodal.shape[1:])
+        waves = torch.bmm(basis.fourier.expand(len(nodal), -1, -1), nodal).transpose(0, 1)
         return tuple(torch.bmm(table, waves[: len(table)]) for table in basis.legendre)
 
     @staticmethod
@@ -90,7 +90,7 @@ class _Expand(torch.autograd.Function):
         waves = torch.bmm(basis.legendre[-1].mT, bands[-1])
         for table, band in zip(basis.legendre[:-1], bands, strict=False):
             waves[: len(table)].baddbmm_(table.mT, band)
-        return (basis.fourier.T @ waves.flatten(1)).view(-1, *waves.shape[1:])
+        return torch.bmm(basis.fourier.T.expand(waves.shape[1], -1, -1), waves.transpose(0, 1))
 
     @staticmethod
     def backward(ctx: Any, nodal: Tensor) -> tuple[Tensor | None, ...]:
@@ -98,10 +98,10 @@ class _Expand(torch.autograd.Function):
 
 
 def project(nodal: Tensor, basis: Basis) -> tuple[Tensor, ...]:
-    """Return the bands of coefficients of a nodal tensor (longitude, latitude, channel)."""
+    """Return the bands of coefficients of a nodal tensor (latitude, longitude, channel)."""
     return _Project.apply(basis, nodal)
 
 
 def expand(bands: Sequence[Tensor], basis: Basis) -> Tensor:
-    """Return the nodal tensor (longitude, latitude, channel) of bands of coefficients."""
+    """Return the nodal tensor (latitude, longitude, channel) of bands of coefficients."""
     return _Expand.apply(basis, *bands)

@@ -67,9 +67,10 @@ def _check_length(record: Record, recipe: Recipe) -> None:
 
 def _provenance(record: Record, source: Emulator | None) -> dict[str, Any]:
     periods = {"trained": record.times[: record.split], "validated": record.times[record.split :]}
+    described = map(record.attrs.get, ("title", "source", "institution"))
     return {
         "climop": version("climop"),
-        "data": str(record.attrs.get("title") or record.attrs.get("source") or "not stated"),
+        "data": str(next(iter(filter(None, described)), "not stated")),
         "simulated": str(record.attrs.get("simulated", "")).lower() == "true",
         **{k: [format_time(t[0]), format_time(t[-1])] for k, t in periods.items() if len(t)},
         **({"started_from": source.spec.name} if source else {}),

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 from collections import Counter
 from pathlib import Path
@@ -288,3 +289,22 @@ def test_systemd_accepts_the_units():
     units = [f"{PIPELINES}/climop-forecast@daily.{kind}" for kind in ("service", "timer")]
     result = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_the_offline_pipeline_runs_as_it_stands(tmp_path):
+    (tmp_path / "pipelines").mkdir()
+    status = climop.run_pipeline(shutil.copy(PIPELINES / "offline.yaml", tmp_path / "pipelines"))
+    assert (status["state"], status["latest"]) == ("ok", "1959-01-02T00:00")
+    manifest = json.loads((tmp_path / "forecasts/offline/latest/manifest.json").read_text())
+    assert {"report.html", "run.nc", "spectrum_z500.nc", "vortex.nc"} < set(manifest["files"])
+    assert "simplified simulation" in manifest["model"]["caveats"][0]
+
+
+def test_the_training_pipeline_ingests_trains_and_scores(waves, tmp_path):
+    waves(count=200).to_netcdf(tmp_path / "raw.nc")
+    (tmp_path / "tiny.yaml").write_text("model: {width: 8, depth: 1}\nsteps: 5\n")
+    settings = {"SOURCE": tmp_path / "raw.nc", "RECIPE": tmp_path / "tiny.yaml", "GRID": "8x16"}
+    settings |= {"VARIABLES": "msl", "CLIMOP": Path(sys.executable).with_name("climop")}
+    environment = os.environ | settings | {"MLFLOW_TRACKING_URI": "off"}
+    subprocess.run([PIPELINES / "train.sh", tmp_path], env=environment, check=True)
+    assert "persistence" in xr.load_dataset(tmp_path / "scores.nc", decode_timedelta=True).model

@@ -15,12 +15,13 @@ def test_the_bundled_models_are_small_and_say_what_they_learned_from():
         assert said in run.attrs["caveats"]
 
 
-def test_the_default_run_keeps_its_weather_for_a_season():
-    run = climop.rollout(days=95, every="5d", variables=["z500", "u250"])
+def test_the_default_year_is_healthy_and_each_vortex_is_strong_in_its_winter():
+    run = climop.rollout(days=365, mean="monthly", variables=["u50"])
     assert (run.attrs["health"], run.attrs["health_alarms"]) == ("passed", "")
-    assert "amplitude" in run.attrs["health_checks"]
-    jet = run.u.sel(level=250).mean(["time", "longitude"]).sel(latitude=slice(80, 0))
-    assert 25 < jet.idxmax() < 50 and 20 < jet.max() < 50
+    assert run.attrs["health_checks"].endswith("drift, seasons")
+    wind = run.u.sel(level=50).mean("longitude").interp(latitude=[60, -60])
+    february, july = (wind.sel(time=month).values[0] for month in ("1959-02", "1959-07"))
+    assert february[0] > july[0] + 15 and july[1] > february[1] + 10
 
 
 def test_a_whole_era5_state_starts_the_same_run_as_the_bundled_cut(real_data):

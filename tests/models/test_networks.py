@@ -82,7 +82,10 @@ def test_a_large_input_that_is_tiled_equals_its_samples_alone():
     grid = Grid.parse("48x96")
     network = randomised(SFNO(ModelConfig(width=16, depth=1, mlp_ratio=16), 1, 1, grid))
     x = torch.randn(3, 1, *grid.shape)
-    assert torch.allclose(network(x), torch.cat([network(one[None]) for one in x]), atol=1e-3)
+    alone = torch.cat([network(one[None]) for one in x])
+    assert torch.allclose(network(x), alone, atol=1e-3)
+    with torch.no_grad():
+        assert torch.allclose(network(x), alone, atol=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(32,), (12, 15), (9, 8, 10)])
