@@ -8,7 +8,6 @@ caveats:
   - era5-surface learned from a simplified simulation, then from two months of ERA5 (December 2025 and January 2026).
   - It knows two fields and northern winter only. Do not use it for decisions.
 data: {start: 2025-12-01, end: 2026-01-31, validation: 0}
-step: {diurnal: true}
 stages:
   - {share: 0.6, loss: l2}
   - {share: 0.4, loss: l2, lengths: [4, 8], gradient_steps: 4}

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,18 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def same_on_any_machine():
+    """Make float32 the automatic precision, and Ctrl-C work even in a background job."""
+    import torch
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    features = dict(torch.cpu.get_capabilities()) | {"avx512_bf16": False, "amx_bf16": False}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.cpu, "get_capabilities", lambda: features)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -42,7 +42,9 @@ def _recipe(
     source: Emulator | None,
 ) -> Recipe:
     """Lay the recipe over the defaults, or over the architecture of the starting model."""
-    base = source.spec.model_dump(include={"model", "step"}) if source else {}
+    # Whether there is a day and a night depends on the data, not on the model.
+    kept, own = {"model", "step"}, {"step": {"diurnal"}}
+    base = source.spec.model_dump(include=kept, exclude=own) if source else {}
     from_file = isinstance(config, str | Path)
     given = merge(base, read_yaml(config) if isinstance(config, str | Path) else config or {})
     if {"minutes", "steps"} & set(changes):

@@ -184,3 +184,13 @@ def test_an_existing_model_or_folder_is_left_alone(waves, fit, tmp_path):
     with pytest.raises(ClimopError, match="not a model folder"):
         climop.train(data, tmp_path, overwrite=True)
     assert model_hash(climop.load_model(tmp_path / "model")) == before
+
+
+def test_bf16_trains_and_runs_close_to_float32(waves, fit):
+    data = waves()
+    model = fit(data, steps=60, precision="bf16")
+    assert model.spec.provenance["validation_loss"] < 0.85
+    rough, exact = (
+        climop.rollout(model, data, days=2, precision=p).msl for p in ("bf16", "float32")
+    )
+    assert 0 < np.abs(rough - exact).mean() < 0.02 * model.spec.fields[0].anomaly
