@@ -158,7 +158,7 @@ class Forcing:
     def _check_range(self, time: np.datetime64, anomaly: Tensor) -> None:
         model, valid = self.model, self.model.forcing_valid
         values = anomaly + model.normal(model.dates(np.array([time]), self.perpetual), forcing=True)
-        shifts = (anomaly * model.spec.domain.weights(valid)).sum((-2, -1))
+        shifts = model.area_mean(anomaly, forcing=True)
         for channel, field in enumerate(model.spec.select("forcing")):
             tests = [
                 ("its mean departure from the climatology", shifts, field.shifts, _MEAN_MARGIN)
