@@ -48,7 +48,7 @@ def _covariance(domain: Domain, fields: Tensor, degrees: int) -> Tensor:
         return torch.stack([(one.mH @ one).real / max(len(one), 1) for one in rings])
     analysis = basis(domain.grid, degrees, "analysis", fields.dtype, fields.device)
     moments = []
-    for band in project(fields.permute(2, 3, 0, 1).flatten(2), analysis):
+    for band in project(fields.permute(3, 2, 0, 1).flatten(2), analysis):
         modal = band * _row_weights(len(band), band).sqrt()[:, None, None]
         modal = modal.transpose(0, 1).reshape(band.shape[1], -1, channels)
         moments.append(modal.mT @ modal)
@@ -72,7 +72,7 @@ def random_fields(domain: Domain, factor: Tensor, draw: Draw) -> Tensor:
         modal = (white @ factor[band]).permute(2, 1, 0, 3).flatten(2)
         bands.append(modal * _row_weights(len(modal), modal).clamp(min=1).rsqrt()[:, None, None])
     nodal = expand(bands, basis(grid, degrees, "synthesis", factor.dtype, factor.device))
-    return nodal.unflatten(2, (-1, channels)).permute(2, 3, 0, 1)
+    return nodal.unflatten(2, (-1, channels)).permute(2, 3, 1, 0)
 
 
 def scale_factors(degrees: int, channels: int) -> Tensor:

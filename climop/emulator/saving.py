@@ -99,7 +99,9 @@ def digest(tensor: torch.Tensor) -> str:
 
 def model_hash(model: Emulator) -> str:
     """Return a SHA-256 of everything that decides what a model computes."""
-    described = model.spec.model_dump_json(exclude={"name", "caveats", "provenance"})
+    # Without defaults, a setting that a later release adds leaves the hash as it was.
+    ignored = {"name", "caveats", "provenance"}
+    described = model.spec.model_dump_json(exclude=ignored, exclude_defaults=True)
     return hashlib.sha256(described.encode() + _weights(model)).hexdigest()
 
 

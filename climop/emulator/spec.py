@@ -71,6 +71,8 @@ class Spec(Settings):
     fields: tuple[FieldSpec, ...] = Field(max_length=2000)
     # Set for a model that saw less than a year: it takes every day for this one.
     perpetual_date: str | None = None
+    # The residual noise at a forecast's start, over that of a long run. Tuning sets it.
+    inflation: float = Field(1, gt=0, le=10)
     model: ModelConfig = ModelConfig()
     step: StepConfig = StepConfig()
     provenance: dict[str, Any] = {}

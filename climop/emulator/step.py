@@ -20,6 +20,7 @@ from climop.sphere import Grid
 
 # The deviation of the noise in PDE-Refiner's last pass, over that of one step's change.
 _FINEST_NOISE = 0.01
+_INFLATION_DAYS = 7
 
 
 @dataclass(frozen=True)
@@ -297,14 +298,27 @@ class Emulator(nn.Module):
             inputs = torch.cat([inputs, blank if estimate is None else estimate, marker], dim=1)
         return self.network(inputs.to(self.precision)).float()
 
+    def noise_gain(self, taken: float) -> float:
+        """Return the factor on the residual noise after this many steps of a forecast.
+
+        Noise that gives a long run its variance is too weak for a forecast, whose error also
+        holds what the model has wrong. That part fades as the start is forgotten.
+        """
+        days = taken * self.spec.step_seconds / 86400
+        return float(self.spec.inflation ** np.exp(-((days / _INFLATION_DAYS) ** 2)))
+
     def step(
-        self, state: State, conditions: Conditions, draw: Draw | None = None
+        self,
+        state: State,
+        conditions: Conditions,
+        draw: Draw | None = None,
+        gain: float | Tensor = 1.0,
     ) -> tuple[State, Tensor]:
         """Advance a batch by one time step. This is differentiable.
 
         Returns the next state and all outputs (batch, output, latitude, longitude), whose
         masked points hold the climatology. Without `draw` there is no noise, and the result is
-        the best single estimate.
+        the best single estimate. `gain` scales the residual noise.
         """
         inputs, base = self.prepare(state, conditions, draw)
         change = self.call_network(inputs)
@@ -314,7 +328,7 @@ class Emulator(nn.Module):
                 change = change - self.noise_level(index) * self.call_network(inputs, change, index)
         change = self.without_means(change)
         if draw and self.noise:
-            change = change + self.noise(conditions.season, draw)
+            change = change + gain * self.noise(conditions.season, draw)
         outputs = self.correctors(base.addcmul(change, self.scale * self.valid), state.air_mass)
         newest = outputs[:, None, : state.fields.shape[2]]
         fields = torch.cat([state.fields[:, 1:], newest], dim=1)

@@ -40,7 +40,7 @@ class Run:
         """Take steps, and yield for each the row (member, field, ...) that it completes, if any."""
         valid = self.model.valid[self.output.channels]
         masks = not valid.all()
-        stepper = advance(self.model, self.state, self.forcing, self.keys)
+        stepper = advance(self.model, self.state, self.forcing, self.keys, self.steps)
         while self.steps < last:
             state, outputs = next(stepper)
             self.health.watch(outputs, state.time[0])

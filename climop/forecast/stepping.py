@@ -1,12 +1,12 @@
 """The loop that advances a batch of members, for rollouts and hindcasts alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from climop.emulator import Emulator, Forcing, State
+from climop.emulator import Conditions, Emulator, State
 from climop.emulator.noise import draws
 from climop.errors import ClimopError
 
@@ -29,11 +29,16 @@ def check_members(model: Emulator, members: int | None, noise: bool) -> None:
 
 @torch.no_grad()
 def advance(
-    model: Emulator, state: State, forcing: Forcing, keys: Sequence[tuple[int, ...]] | None
+    model: Emulator,
+    state: State,
+    forcing: Callable[[np.ndarray], Conditions],
+    keys: Sequence[tuple[int, ...]] | None,
+    taken: float = 0,
 ) -> Iterator[tuple[State, Tensor]]:
     """Yield each next state with its outputs, without end. No `keys` means no noise.
 
     A step's noise comes from the keys and its time, so a restart needs no generator's state.
+    `taken` counts the steps since the forecast's start.
     """
     while True:
         times = state.time + model.spec.time_step
@@ -41,7 +46,8 @@ def advance(
         if keys is not None:
             clocks = times.astype(np.int64).tolist()
             draw = draws([(*key, t) for key, t in zip(keys, clocks, strict=True)], model.device)
-        state, outputs = model.step(state, forcing(times), draw)
+        state, outputs = model.step(state, forcing(times), draw, model.noise_gain(taken))
+        taken += 1
         yield state, outputs
 
 

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from climop.errors import ClimopError
-from climop.models.block import Block, Linear, mix_complex
+from climop.models.block import Block
 from climop.models.config import ModelConfig
+from climop.models.layers import Linear, mix_complex
 
 # Unless the configuration says otherwise; the weights grow with its power of the dimensions.
 DEFAULT_MODES = {1: 16, 2: 12, 3: 8}

@@ -1,18 +1,20 @@
 """The spherical Fourier neural operator (Bonev et al. 2023), on real matrix products."""
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from climop.models.block import Block, Linear, mix_complex
+from climop.models.block import Block
 from climop.models.config import ModelConfig
+from climop.models.layers import Linear, affine, mix_complex, transposed
 from climop.sphere import Grid
-from climop.sphere.matrix_transform import Basis, Role, basis, expand, project
+from climop.sphere.matrix_transform import Basis, Role, basis, expand, fastest_groups, project
 
 # Derivatives on the unit sphere are scaled by this, so that weather's are of order one.
 GRADIENT_SCALE = 0.125
+_DERIVATIVES: tuple[Role, ...] = ("east", "north")
 
 
 def _interpolation(degrees: int, knots: int) -> Tensor:
@@ -48,12 +50,11 @@ class SphericalFilter(nn.Module):
         bands = project(x.flatten(2), analysis)
         sizes = [band.shape[1] for band in bands]
         weights = self.matrices().to(x.dtype)
+        *parts, _ = weights.split([*sizes, len(weights) - sum(sizes)])
         mixed = []
-        for band, weight in zip(bands, weights[: sum(sizes)].split(sizes), strict=True):
-            modal = band.transpose(0, 1).view(len(weight), -1, 2, *x.shape[2:])
-            mixed.append(
-                mix_complex(modal, weight).view(len(weight), len(band), -1).transpose(0, 1)
-            )
+        for band, weight in zip(bands, parts, strict=True):
+            modal = band.view(-1, 2, len(analysis.fourier), len(weight), *x.shape[2:]).movedim(3, 0)
+            mixed.append(mix_complex(modal, weight).view(len(weight), len(band), -1).transpose(0, 1))
         return expand(mixed, synthesis).view(x.shape)
 
 
@@ -81,31 +82,41 @@ class SFNO(nn.Module):
         )
         self.decoder = Linear(config.width, outputs, gain=0.1)
         self.skip = Linear(inputs, outputs, gain=0)
+        self._bases: dict[tuple[object, ...], Basis] = {}
 
     def _basis(self, grid: Grid, role: Role, like: Tensor) -> Basis:
-        return basis(grid, self.degrees, role, like.dtype, like.device)
+        key = grid is self.inner, role, like.dtype, like.device
+        if key not in self._bases:
+            # Coefficients pass between the two grids, so both must order them alike.
+            nlon = math.gcd(self.grid.nlon, self.inner.nlon)
+            groups = fastest_groups(nlon, self.degrees, like.dtype, like.device)
+            self._bases[key] = basis(grid, self.degrees, role, like.dtype, like.device, groups)
+        return self._bases[key]
 
-    def _move(self, x: Tensor, source: Grid, target: Grid, roles: Sequence[Role]) -> list[Tensor]:
-        """Return `x`, or its derivatives, on the target grid."""
-        bands = project(x.flatten(2), self._basis(source, "analysis", x))
-        fields = [expand(bands, self._basis(target, role, x)) for role in roles]
-        return [field.unflatten(2, x.shape[2:]) for field in fields]
+    def _encode(self, x: Tensor) -> Tensor:
+        coarse = self.inner is not self.grid
+        if not (coarse or self.gradients):
+            return self.encoder(x)
+        bands = project(x.flatten(2), self._basis(self.grid, "analysis", x))
+
+        def field(role: Role) -> Tensor:
+            return expand(bands, self._basis(self.inner, role, x)).view(-1, x.shape[-1])
+
+        value, *slopes = self.encoder.weight.to(x.dtype).split(x.shape[-1], dim=1)
+        h = affine(field("synthesis") if coarse else x.flatten(0, 2), value, self.encoder.bias)
+        for role, weight in zip(_DERIVATIVES, slopes, strict=False):
+            h = h.addmm_(field(role), weight.T, alpha=GRADIENT_SCALE)
+        return h.view(self.inner.nlon, self.inner.nlat, x.shape[2], -1)
 
     def forward(self, x: Tensor) -> Tensor:
         """Map (batch, channel, latitude, longitude) to the same layout."""
-        x = x.permute(2, 3, 0, 1).contiguous()
-        coarse = self.inner != self.grid
-        roles: list[Role] = ["synthesis"] if coarse else []
-        roles += ["east", "north"] if self.gradients else []
-        features = [] if coarse else [x]
-        features += self._move(x, self.grid, self.inner, roles) if roles else []
-        if self.gradients:
-            features[1:] = [derivative * GRADIENT_SCALE for derivative in features[1:]]
-        h = self.encoder(torch.cat(features, dim=-1) if self.gradients else features[0])
+        x = transposed(x.movedim(2, 0), 1)
+        h = self._encode(x)
         context = self._basis(self.inner, "analysis", h), self._basis(self.inner, "synthesis", h)
         for block in self.blocks:
             h = block(h, *context)
         y = self.decoder(h)
-        if coarse:
-            (y,) = self._move(y, self.inner, self.grid, ["synthesis"])
-        return (y + self.skip(x)).permute(2, 3, 0, 1)
+        if self.inner is not self.grid:
+            y = expand(project(y.flatten(2), context[0]), self._basis(self.grid, "synthesis", y))
+        y = self.skip(x).add_(y.view(*x.shape[:-1], -1))
+        return y.permute(2, 3, 1, 0).contiguous()

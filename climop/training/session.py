@@ -20,6 +20,7 @@ from climop.settings import merge, read_yaml
 from climop.sphere.insolation import YEAR_DAYS
 from climop.tensor_files import unpack
 from climop.training import tuning
+from climop.training.calibration import calibrate
 from climop.training.config import Recipe
 from climop.training.loop import Trainer, budget_seconds
 from climop.training.objective import Objective
@@ -90,6 +91,8 @@ def _finish(trainer: Trainer) -> dict[str, Any]:
         years = min(years, steps * model.spec.step_seconds / 86400 / YEAR_DAYS)
     seconds = budget_seconds(recipe) - position.seconds - (time.monotonic() - began)
     years = tuning.tune(objective, seconds, years if share else 0)
+    if years:
+        calibrate(objective)
     loss = objective.validate()
     return {
         "steps": position.step,

@@ -1,7 +1,7 @@
 """Tuning by free runs, as a climate model is tuned.
 
 Short rollouts say little of a model's climate: a tendency too small to move their loss adds up
-to a large bias in a year. So an ensemble runs freely under the climatological forcing, and after
+to a large bias in a year. So an ensemble runs freely under the training period's forcing, and after
 each round two things are moved towards the training period's climate: a fixed seasonal
 correction to the tendency, and the size of the noise at each degree. Both end as constants of the
 model. Nothing looks at the climate during a user's run.
@@ -9,6 +9,7 @@ model. Nothing looks at the climate during a user's run.
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -17,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from climop.emulator import Emulator, Forcing, State
+from climop.emulator import Conditions, Emulator, State
 from climop.emulator.step import combine
 from climop.forecast.health import Health
 from climop.forecast.stepping import advance
@@ -29,13 +30,16 @@ from climop.training.objective import Objective
 log = logging.getLogger(__name__)
 
 _ROUND_STEPS, _SPECTRUM_EVERY = 100, 5
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 # A steady tendency shifts the mean state by about this many times the size of the weather over
 # the size of the one-step errors, which are the tendencies that drive that weather. Taking less
 # would make the tuning overshoot and swing.
 _RESPONSE = 10
 # Fields share their variance, so the noise of one cannot always mend its own. This pull towards
-# the trained gain keeps it from running away in the attempt.
+# the other fields' change keeps it from running away in the attempt.
 _GAIN_LEAK = 0.2
+# Lower degrees differ too much from their neighbours to be averaged with them.
+_SMOOTH_FROM = 4
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,18 @@ class FreeRuns:
         self.rounds = 0
         self.years = members * _ROUND_STEPS * self.model.spec.step_seconds / 86400 / YEAR_DAYS
 
+    def _forcing(self) -> Callable[[np.ndarray], Conditions]:
+        """Give each member the forcing's anomaly of a training time, spread over the period.
+
+        Part of the data's variance is forced, and the noise must not make up for that part too.
+        """
+        model, record, members = self.model, self.objective.record, len(self.index)
+        place = (np.arange(members) / members + self.rounds * _GOLDEN_RATIO / members) % 1
+        index = (place * record.split).astype(int)
+        values = record.read(index)[:, len(model.spec.outputs) :].to(model.device)
+        anomaly = model.departure(values, model.dates(record.times[index]))
+        return lambda times: model.conditions(model.dates(times), anomaly)
+
     @torch.no_grad()
     def round(self) -> Climate | None:
         """Run one round. If it blows up, return None and start again from the data."""
@@ -77,7 +93,7 @@ class FreeRuns:
         keys = [(recipe.seed, member, -self.rounds) for member in range(len(self.index))]
         health, grid = Health(model), model.spec.domain.grid
         total, seasons, spectra, variances = torch.zeros(()), [], [], []
-        steps = islice(advance(model, state, Forcing(model), keys), _ROUND_STEPS)
+        steps = islice(advance(model, state, self._forcing(), keys, np.inf), _ROUND_STEPS)
         for step, (state, outputs) in enumerate(steps):
             seasons.append(model.season(model.dates(state.time)))
             anomaly = outputs - combine(seasons[-1], model.climatology)
@@ -107,8 +123,9 @@ class FreeRuns:
 
 
 def _smooth(spectra: Tensor) -> Tensor:
-    """Average (output, degree) over three neighbouring degrees."""
-    return functional.avg_pool1d(spectra, 3, 1, 1, count_include_pad=False)
+    """Average (output, degree from 1) over three neighbouring degrees."""
+    smooth = functional.avg_pool1d(spectra, 3, 1, 1, count_include_pad=False)
+    return torch.cat([spectra[:, : _SMOOTH_FROM - 1], smooth[:, _SMOOTH_FROM - 1 :]], dim=1)
 
 
 @torch.no_grad()
@@ -130,13 +147,14 @@ def _adjust(
     bias[:, :count] /= response
     model.correction -= gain * model.without_means(bias)
     if model.noise:
-        # Degree 0 is left alone, since in training it follows the forcing, which is fixed here.
+        # Degree 0 is left alone, since it follows the forcing more slowly than a round lasts.
         wanted = (model.power[:, 1:] / climate.power[:, 1:]).log()
         whole = model.statistic("anomaly", "prognostic", "diagnostic")[..., 0] ** 2
         wanted = torch.where(wanted.isfinite(), wanted, (whole / climate.variance[:, None]).log())
         wanted = _smooth(wanted.nan_to_num(0, 0, 0).clamp(-1, 1))
         moved = (model.noise.log_gain - trained)[1:, 0]
-        model.noise.log_gain[1:, 0] += gain * (wanted.T / 2 - _GAIN_LEAK * moved)
+        apart = moved - moved.mean(1, keepdim=True).clamp(-1, 1)
+        model.noise.log_gain[1:, 0] += gain * (wanted.T / 2 - _GAIN_LEAK * apart)
 
 
 def choose(objective: Objective, candidates: list[dict[str, Tensor]], fit_noise: bool) -> None:

@@ -49,7 +49,8 @@ def compare(run: xr.Dataset, reference: xr.Dataset) -> xr.Dataset:
 def climate(folder: Path, model: str = "starter") -> None:
     """Ten years against the GCM's ten."""
     fields = climop.load_model(model).spec.outputs
-    climop.ingest(folder / "test.zarr", folder / "daily.zarr", fields, step="1d")
+    if not (folder / "daily.zarr").exists():
+        climop.ingest(folder / "test.zarr", folder / "daily.zarr", fields, step="1d")
     result = compare(
         long_run(folder, model, DECADE_DAYS), climop.open_dataset(folder / "daily.zarr")
     )

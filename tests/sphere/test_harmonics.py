@@ -126,11 +126,11 @@ def test_the_matrix_transform_equals_the_exact_one():
     def matrices(role):
         return basis(grid, size, role, torch.float64, torch.device("cpu"))
 
-    bands = project(field.permute(1, 2, 0), matrices("analysis"))
+    bands = project(field.permute(2, 1, 0), matrices("analysis"))
     for band, degrees in zip(bands, band_slices(size), strict=True):
         found = torch.complex(band[0::2], band[1::2]).permute(2, 1, 0)
         assert relative(found, modal[:, degrees, : degrees.stop]) < 1e-12
     for role, wanted in zip(
         ("synthesis", "east", "north"), (field, *exact.gradient(modal, 1)), strict=True
     ):
-        assert relative(expand(bands, matrices(role)).permute(2, 0, 1), wanted) < 1e-12
+        assert relative(expand(bands, matrices(role)).permute(2, 1, 0), wanted) < 1e-12
