@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import Progress, TextColumn, TimeElapsedColumn
 
+from climop import ranks
+
 console = Console(stderr=True)
 
 
@@ -20,7 +22,7 @@ def progress_bar(description: str, total: float, done: float = 0) -> Iterator[Ca
         transient=True,
         redirect_stdout=False,
         refresh_per_second=2,
-        disable=not (console.is_terminal or console.is_jupyter),
+        disable=not (ranks.leading() and (console.is_terminal or console.is_jupyter)),
     ) as progress:
         task = progress.add_task(description, total=total, note="")
         progress.update(task, completed=done)

@@ -17,4 +17,4 @@ stages:
   - {loss: crps, lengths: [2, 2, 4, 6, 8, 12], gradient_steps: 2}
 steps: 1100
 learning_rate: 0.002
-tuning: {share: 0.9, years: 14, members: 6}
+tuning: {share: 0.9, years: 28, members: 8}

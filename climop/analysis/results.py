@@ -7,6 +7,7 @@ from pathlib import Path
 
 import xarray as xr
 
+from climop import ranks
 from climop.errors import ClimopError
 
 
@@ -15,7 +16,8 @@ def result_file(path: str | Path | None, overwrite: bool, *suffixes: str) -> Ite
     """Yield a hidden file to write, which becomes `path` if the block ends without an error.
 
     Put the whole work inside the block, so that a path that is taken, unwritable or of none of
-    the `suffixes` is refused before it starts. No path yields None.
+    the `suffixes` is refused before it starts. No path yields None, and so does every rank
+    but the leader.
 
     Examples
     --------
@@ -24,7 +26,7 @@ def result_file(path: str | Path | None, overwrite: bool, *suffixes: str) -> Ite
     ...     if file:
     ...         write_netcdf(result, file)
     """
-    if path is None:
+    if path is None or not ranks.leading():
         yield None
         return
     path = Path(path).expanduser()

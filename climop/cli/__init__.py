@@ -9,9 +9,11 @@ import logging
 import os
 import pkgutil
 import sys
+from contextlib import redirect_stdout
 
 import typer
 
+from climop import ranks
 from climop.cli import commands
 from climop.errors import ClimopError
 
@@ -50,9 +52,10 @@ def main(args: list[str] | None = None) -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     log = logging.getLogger("climop")
     log.handlers = [_Log()]
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if ranks.leading() else logging.ERROR)
     try:
-        build_app()(args, prog_name="climop")
+        with redirect_stdout(sys.stdout if ranks.leading() else None):
+            build_app()(args, prog_name="climop")
     except (ClimopError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_code", ClimopError.exit_code))

@@ -4,7 +4,8 @@ from climop.emulator.forcing import Forcing
 from climop.emulator.initial import initial_state
 from climop.emulator.saving import describe_model, load_model, save_model
 from climop.emulator.spec import Spec
-from climop.emulator.step import Conditions, Emulator, State
+from climop.emulator.state import Conditions, State
+from climop.emulator.step import Emulator
 
 __all__ = [
     "Conditions",

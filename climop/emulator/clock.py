@@ -6,6 +6,8 @@ from climop.emulator.spec import Spec
 from climop.sphere.insolation import day_phase, insolation, year_phase
 
 DAY = np.timedelta64(86400, "s")
+# The time of data that has none.
+NO_TIME = np.datetime64(0, "s")
 # Annual harmonics in the climatology of the outputs, and in that of the forcing, where the
 # edge of the sea ice needs more.
 HARMONICS, FORCING_HARMONICS = 2, 6
@@ -27,13 +29,14 @@ def hold_date(times: np.ndarray, date: np.datetime64 | None) -> np.ndarray:
 
 
 def _diurnal(spec: Spec) -> bool:
-    return spec.step.diurnal and bool(spec.time_step < DAY)
+    return spec.step.climate and spec.step.diurnal and bool(spec.time_step < DAY)
 
 
 def clock_names(spec: Spec) -> list[str]:
     """Name the channels of `clock_channels`."""
     hours = ["insolation", "cos hour", "sin hour", "cos 2 hour", "sin 2 hour"]
-    return ["sin latitude", "cos latitude", "daily insolation", *hours * _diurnal(spec)]
+    sun = ["daily insolation", *hours * _diurnal(spec)] * spec.step.climate
+    return [] if spec.plane else ["sin latitude", "cos latitude", *sun]
 
 
 def hour_basis(times: np.ndarray) -> np.ndarray:
@@ -44,10 +47,12 @@ def hour_basis(times: np.ndarray) -> np.ndarray:
 
 def clock_channels(spec: Spec, times: np.ndarray) -> np.ndarray:
     """Return inputs of order one (time, channel, latitude, longitude) for steps that end then."""
-    latitude, longitude = spec.domain.coords.values()
+    latitude, longitude = np.array(spec.latitude), np.array(spec.longitude)
     phi = np.radians(latitude)[:, None]
-    daily = insolation(times, latitude, [0.0], max(spec.time_step, DAY))
-    channels = [1.5 * np.sin(phi), 3 * np.cos(phi) - 2, (daily - _TYPICAL_SUN) / _SUN_SCALE]
+    channels = [] if spec.plane else [1.5 * np.sin(phi), 3 * np.cos(phi) - 2]
+    if spec.step.climate:
+        daily = insolation(times, latitude, [0.0], max(spec.time_step, DAY))
+        channels.append((daily - _TYPICAL_SUN) / _SUN_SCALE)
     if _diurnal(spec):
         sun = insolation(times, latitude, longitude, spec.time_step)
         hour = 2 * np.pi * day_phase(times)[:, None, None] + np.radians(longitude)

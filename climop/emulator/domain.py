@@ -36,6 +36,14 @@ class Domain:
         return len(self.latitude), len(self.longitude)
 
     @property
+    def dims(self) -> tuple[str, ...]:
+        return "latitude", "longitude"
+
+    @property
+    def space(self) -> tuple[int, ...]:
+        return self.shape
+
+    @property
     def coords(self) -> dict[str, np.ndarray]:
         return {"latitude": np.array(self.latitude), "longitude": np.array(self.longitude)}
 

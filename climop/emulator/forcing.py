@@ -11,7 +11,8 @@ from torch import Tensor
 from climop.data import field_names, select_field
 from climop.data.fields import match_fields
 from climop.data.times import format_time
-from climop.emulator.step import Conditions, Emulator
+from climop.emulator.state import Conditions
+from climop.emulator.step import Emulator
 from climop.errors import ClimopError
 
 # How far forcing may pass its training range, as a share of its deviation: in the area mean,
@@ -48,9 +49,7 @@ class Forcing:
     ) -> None:
         self.model, self.perpetual, self.names = model, perpetual, model.spec.names("forcing")
         if perpetual is not None and not model.spec.seasonal:
-            raise ClimopError(
-                f"This model saw less than a year, and knows only {model.spec.perpetual_date}."
-            )
+            raise ClimopError(f"This model's season is fixed: {model.spec.season}.")
         self._shift = torch.zeros(1, *model.forcing_valid.shape, device=model.device)
         if sst_offset:
             self._shift[:, self._channel("sst")] = sst_offset

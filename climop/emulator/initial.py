@@ -6,7 +6,8 @@ import xarray as xr
 
 from climop.data import field_names, select_field, split_field
 from climop.data.times import format_time
-from climop.emulator.step import Emulator, State
+from climop.emulator.state import State
+from climop.emulator.step import Emulator
 from climop.errors import ClimopError
 
 # Coasts differ between products, so a masked field may lack this share of the model's points.
@@ -96,7 +97,7 @@ def initial_state(model: Emulator, data: xr.Dataset, starts: np.ndarray) -> Stat
     A model with two input times starts from one where the data lacks the earlier.
     If the data has members, the batch runs over starts and then over members.
     """
-    spec = model.spec
+    spec, domain = model.spec, model.spec.earth
     _require(record_times(data), starts)
     needed = starts[:, None] - spec.time_step * np.arange(spec.step.history)[::-1]
     needed = np.where(np.isin(needed, record_times(data)), needed, starts[:, None])
@@ -114,13 +115,13 @@ def initial_state(model: Emulator, data: xr.Dataset, starts: np.ndarray) -> Stat
                 raise ClimopError(f"{field.name} is in {units}, and the model needs {expected}.")
             if "time" not in array.dims:
                 raise ClimopError(f"{field.name} has no time axis in the data.")
-            values = spec.domain.read(array)
+            values = domain.read(array)
         missing = (~np.isfinite(values[..., valid])).mean(axis=-1).max()
         if missing > (0 if valid.all() else _MISSING_AT_COASTS):
             raise ClimopError(
                 f"The initial {field.name} is NaN at {missing:.1%} of the model's points."
             )
-        columns.append(values.reshape(len(times), -1, *spec.domain.shape))
+        columns.append(values.reshape(len(times), -1, *domain.shape))
     # (start, input time, member, field, ...) to (start and member, input time, field, ...)
     stacked = np.stack(np.broadcast_arrays(*columns), axis=2)[index.reshape(needed.shape)]
     fields = torch.from_numpy(stacked).transpose(1, 2).flatten(0, 1)

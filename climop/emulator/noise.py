@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from climop.devices import send
 from climop.emulator.domain import Domain
+from climop.emulator.plane import Plane
 from climop.sphere.matrix_transform import band_slices, basis, expand, project
 
 Draw = Callable[[tuple[int, ...]], Tensor]
@@ -15,11 +17,19 @@ Draw = Callable[[tuple[int, ...]], Tensor]
 
 def draws(keys: Sequence[Sequence[int]], device: torch.device) -> Draw:
     """Return a source in which each batch entry's numbers depend on its own key alone."""
-    generators = [np.random.default_rng([part % 2**63 for part in key]) for key in keys]
+    seeds = [np.random.SeedSequence([part % 2**63 for part in key]) for key in keys]
+    if device.type == "cuda":
+        # NumPy would take longer over a step's noise than the GPU does over the step.
+        states = (int(seed.generate_state(1, np.uint64)[0]) for seed in seeds)
+        own = [torch.Generator(device).manual_seed(state) for state in states]
+        return lambda shape: torch.stack(
+            [torch.randn(shape, generator=g, device=device) for g in own]
+        )
+    generators = [np.random.default_rng(seed) for seed in seeds]
 
     def draw(shape: tuple[int, ...]) -> Tensor:
         numbers = np.stack([rng.standard_normal(shape, np.float32) for rng in generators])
-        return torch.from_numpy(numbers).to(device)
+        return send(numbers, device)
 
     return draw
 
@@ -27,18 +37,19 @@ def draws(keys: Sequence[Sequence[int]], device: torch.device) -> Draw:
 def _row_weights(rows: int, like: Tensor) -> Tensor:
     """Return how often each row of coefficients counts: order 0 once, the others twice."""
     weights = like.new_full((rows,), 2.0)
-    weights[:2] = like.new_tensor([1, 0])
+    weights[:1].fill_(1)
+    weights[1:2].fill_(0)
     return weights
 
 
 def _rings(shape: tuple[int, int], degrees: int, device: torch.device) -> Tensor:
     """Give each wave of a region's 2D FFT the "degree" of its ring, the last for the shortest."""
-    rows, columns = torch.fft.fftfreq(shape[0]), torch.fft.fftfreq(shape[1])
+    rows, columns = (torch.fft.fftfreq(points, device=device) for points in shape)
     radius = torch.hypot(rows[:, None], columns)
-    return (2 * radius * (degrees - 1)).round().clamp(max=degrees - 1).long().to(device)
+    return (2 * radius * (degrees - 1)).round().clamp(max=degrees - 1).long()
 
 
-def _covariance(domain: Domain, fields: Tensor, degrees: int) -> Tensor:
+def _covariance(domain: Domain | Plane, fields: Tensor, degrees: int) -> Tensor:
     """Return the covariance (degree, channel, channel) of the coefficients of sample fields."""
     samples, channels = fields.shape[:2]
     if domain.grid is None:
@@ -56,7 +67,20 @@ def _covariance(domain: Domain, fields: Tensor, degrees: int) -> Tensor:
     return torch.cat(moments) / count[:, None, None]
 
 
-def random_fields(domain: Domain, factor: Tensor, draw: Draw) -> Tensor:
+def covariance_factor(
+    domain: Domain | Plane, fields: Tensor, degrees: int, kept: float = 1.0
+) -> Tensor:
+    """Return the `factor` with which `random_fields` are like these (sample, channel, ...).
+
+    Only the share `kept` of the covariances between channels is kept.
+    """
+    covariance = _covariance(domain, fields, degrees)
+    covariance = covariance.diagonal(0, 1, 2).diag_embed().lerp(covariance, kept)
+    values, vectors = torch.linalg.eigh(covariance)
+    return (vectors * values.clamp(min=0).sqrt()[:, None]).mT.contiguous()
+
+
+def random_fields(domain: Domain | Plane, factor: Tensor, draw: Draw) -> Tensor:
     """Return isotropic fields (batch, channel, latitude, longitude).
 
     Their coefficients of degree l have the covariance factor[l]ᵀ factor[l] between channels.
@@ -72,13 +96,14 @@ def random_fields(domain: Domain, factor: Tensor, draw: Draw) -> Tensor:
         modal = (white @ factor[band]).permute(2, 1, 0, 3).flatten(2)
         bands.append(modal * _row_weights(len(modal), modal).clamp(min=1).rsqrt()[:, None, None])
     nodal = expand(bands, basis(grid, degrees, "synthesis", factor.dtype, factor.device))
-    return nodal.unflatten(2, (-1, channels)).permute(2, 3, 1, 0)
+    return nodal.unflatten(2, (-1, channels)).permute(2, 3, 1, 0).contiguous()
 
 
-def scale_factors(degrees: int, channels: int) -> Tensor:
+def scale_factors(degrees: int, channels: int, device: torch.device | None = None) -> Tensor:
     """Return the `factor` of independent fields of unit variance, from planetary to fine."""
-    degree = torch.arange(degrees)[:, None]
-    variance = torch.exp(-((degree / torch.logspace(0, -1, channels) / degrees) ** 2))
+    degree = torch.arange(degrees, device=device)[:, None]
+    reach = degrees * torch.logspace(0, -1, channels, device=device)
+    variance = torch.exp(-((degree / reach) ** 2))
     return torch.diag_embed((4 * np.pi * variance / ((2 * degree + 1) * variance).sum(0)).sqrt())
 
 
@@ -94,7 +119,7 @@ class ResidualNoise(nn.Module):
     envelope: Tensor
     cycle: Tensor
 
-    def __init__(self, domain: Domain, degrees: int, channels: int, terms: int) -> None:
+    def __init__(self, domain: Domain | Plane, degrees: int, channels: int, terms: int) -> None:
         super().__init__()
         self.domain = domain
         self.register_buffer("factor", torch.zeros(degrees, channels, channels))
@@ -116,5 +141,4 @@ class ResidualNoise(nn.Module):
         zonal = (errors / self.envelope.clamp(min=1e-6)).square().mean(-1, keepdim=True)
         self.cycle = torch.tensordot(torch.linalg.pinv(season, rtol=0.05), zonal, 1)
         even = errors / self._amplitude(season).clamp(min=1e-6)
-        values, vectors = torch.linalg.eigh(_covariance(self.domain, even, len(self.factor)))
-        self.factor = (vectors * values.clamp(min=0).sqrt()[:, None]).mT.contiguous()
+        self.factor = covariance_factor(self.domain, even, len(self.factor))

@@ -118,7 +118,7 @@ def describe_model(model: str | Path | Emulator) -> dict[str, Any]:
         "network": f"{network.arch}, width {network.width}, depth {network.depth}",
         "parameters": sum(weight.numel() for weight in emulator.network.parameters()),
         "stochastic": emulator.stochastic,
-        "season": "annual cycle" if spec.seasonal else f"perpetual {spec.perpetual_date}",
+        "season": spec.season,
         **{key: value for key, value in spec.provenance.items() if not isinstance(value, dict)},
         "caveats": " ".join(spec.caveats) or "none",
         "sha256": model_hash(emulator),

@@ -4,10 +4,12 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from climop.data.times import parse_time
 from climop.emulator.domain import Domain
+from climop.emulator.plane import Plane
+from climop.errors import ClimopError
 from climop.models import ModelConfig
 from climop.settings import Settings
 
@@ -43,7 +45,9 @@ class StepConfig(Settings):
     """How the step uses its network."""
 
     # Input times.
-    history: int = Field(2, ge=1, le=2)
+    history: int = Field(2, ge=1, le=16)
+    # Work on anomalies from a climatology, and know the sun. Idealised problems have neither.
+    climate: bool = True
     # Give the network the local hour and each step's sunlight, not just the daily mean.
     diurnal: bool = True
     # The share of its anomaly that a field loses in a day, unless the network puts it back.
@@ -65,8 +69,12 @@ class Spec(Settings):
     name: str = "model"
     # What a reader of its runs must know.
     caveats: tuple[str, ...] = ()
-    latitude: tuple[float, ...] = Field(min_length=2)
-    longitude: tuple[float, ...] = Field(min_length=2)
+    # A model has these two, or a plane.
+    latitude: tuple[float, ...] = ()
+    longitude: tuple[float, ...] = ()
+    plane: Plane | None = None
+    # For a model that predicts a whole trajectory at once: the times given, and predicted.
+    unfolded: tuple[PositiveInt, PositiveInt] | None = None
     step_seconds: int = Field(gt=0, lt=10**9)
     fields: tuple[FieldSpec, ...] = Field(max_length=2000)
     # Set for a model that saw less than a year: it takes every day for this one.
@@ -80,15 +88,28 @@ class Spec(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         roles = [field.role for field in self.fields]
-        if "prognostic" not in roles or roles != sorted(roles, key=ROLES.index):
-            raise ValueError(f"fields must start with a prognostic one, in the order {ROLES}")
+        if not self.outputs or roles != sorted(roles, key=ROLES.index):
+            raise ValueError(f"fields must start with an output, in the order {ROLES}")
+        if not self.plane and min(len(self.latitude), len(self.longitude)) < 2:
+            raise ValueError("a model needs a plane, or two latitudes and two longitudes")
+        if self.plane and self.step.climate:
+            raise ValueError("a plane has no climate. Set step.climate=false.")
         if self.perpetual_date:
             parse_time(self.perpetual_date)
         return self
 
     @cached_property
-    def domain(self) -> Domain:
-        return Domain(self.latitude, self.longitude)
+    def domain(self) -> Domain | Plane:
+        return self.plane or Domain(self.latitude, self.longitude)
+
+    @property
+    def earth(self) -> Domain:
+        """The domain of a model that steps through time on the Earth. Any other is refused."""
+        if isinstance(self.domain, Plane) or not self.names("prognostic"):
+            raise ClimopError(
+                f"{self.name} is a model of planar data or of pairs. Use climop predict."
+            )
+        return self.domain
 
     @property
     def time_step(self) -> np.timedelta64:
@@ -96,7 +117,14 @@ class Spec(Settings):
 
     @property
     def seasonal(self) -> bool:
-        return self.perpetual_date is None
+        return self.step.climate and self.perpetual_date is None
+
+    @property
+    def season(self) -> str:
+        """Say which seasons the model knows."""
+        if self.perpetual_date:
+            return f"perpetual {self.perpetual_date}"
+        return "annual cycle" if self.seasonal else "none"
 
     def select(self, *roles: Role) -> list[FieldSpec]:
         """Return the fields that have these roles, in the order of their channels."""

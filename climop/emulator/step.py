@@ -1,7 +1,7 @@
 """The one step that training, evaluation and rollouts all take."""
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -9,83 +9,40 @@ import torch
 from torch import Tensor, nn
 
 from climop.data.times import parse_time
+from climop.devices import choose_device, choose_dtype, send
 from climop.emulator import clock
 from climop.emulator.correctors import Correctors
 from climop.emulator.global_means import GlobalMeans
 from climop.emulator.noise import Draw, ResidualNoise, random_fields, scale_factors
 from climop.emulator.spec import Role, Spec
-from climop.errors import ClimopError
-from climop.models import FNO, SFNO, choose_device, choose_dtype, freeze
-from climop.sphere import Grid
+from climop.emulator.state import Conditions, State
+from climop.models import build_network, freeze
 
 # The deviation of the noise in PDE-Refiner's last pass, over that of one step's change.
 _FINEST_NOISE = 0.01
 _INFLATION_DAYS = 7
 
 
-@dataclass(frozen=True)
-class State:
-    """A batch of atmospheres.
-
-    Attributes
-    ----------
-    fields
-        (batch, input time, prognostic field, latitude, longitude), in physical units and with
-        the newest time last. Masked points hold the climatology.
-    time
-        (batch,), the newest time.
-    air_mass
-        (batch,), the mean pressure of dry air that the run conserves.
-    """
-
-    fields: Tensor
-    time: np.ndarray
-    air_mass: Tensor
-
-    def repeat(self, members: int) -> "State":
-        """Copy each entry of the batch, so that its members are neighbours."""
-        return State(
-            self.fields.repeat_interleave(members, 0),
-            self.time.repeat(members),
-            self.air_mass.repeat_interleave(members, 0),
-        )
-
-
-@dataclass(frozen=True)
-class Conditions:
-    """What drives a step: the season's basis, scaled forcing maps, and `GlobalMeans`' drivers."""
-
-    season: Tensor
-    channels: Tensor
-    drivers: Tensor
-
-
 def input_names(spec: Spec) -> list[str]:
     """Name the network's input channels."""
-    prognostic = spec.names("prognostic")
+    prognostic, forcing, climate = (
+        spec.names("prognostic"),
+        spec.names("forcing"),
+        spec.step.climate,
+    )
+    lags = range(spec.step.history - 1, 0, -1)
     return [
         *(f"{name} anomaly" for name in prognostic),
-        *(f"{name} climatology" for name in prognostic),
-        *(f"{name} change" for name in prognostic * (spec.step.history - 1)),
-        *["one input time"] * (spec.step.history - 1),
+        *(f"{name} climatology" for name in prognostic * climate),
+        *(f"{name} change over {lag}" for lag in lags for name in prognostic),
+        *(f"no change over {lag}" for lag in lags),
         *spec.names("static"),
-        *(f"{name} anomaly" for name in spec.names("forcing")),
-        *(f"{name} climatology" for name in spec.names("forcing")),
+        *(f"{name} anomaly" for name in forcing),
+        *(f"{name} climatology" for name in forcing * climate),
         *clock.clock_names(spec),
         *(f"noise {index}" for index in range(spec.step.noise_channels)),
         *(f"{name} estimate" for name in [*spec.outputs, "pass"] if spec.step.refinements),
     ]
-
-
-def _build_network(spec: Spec) -> SFNO | FNO:
-    sizes = spec.model, len(input_names(spec)), len(spec.outputs)
-    if spec.model.arch == "fno":
-        return FNO(*sizes, spec.domain.periodic)
-    try:
-        grid = Grid.from_coordinates(spec.latitude, spec.longitude)
-    except ClimopError as error:
-        raise ClimopError(f"{error} For a region, use --arch fno instead of the SFNO.") from None
-    return SFNO(*sizes, grid)
 
 
 class Emulator(nn.Module):
@@ -120,21 +77,26 @@ class Emulator(nn.Module):
     def __init__(self, spec: Spec, degrees: int | None = None) -> None:
         super().__init__()
         self.spec, self.precision = spec, torch.float32
-        self.network: nn.Module = _build_network(spec)
+        self.network = build_network(
+            spec.model,
+            len(input_names(spec)),
+            len(spec.outputs),
+            spec.domain.periodic,
+            spec.domain.grid,
+            spec.unfolded and spec.unfolded[1],
+        )
         self.correctors = Correctors(spec)
         shape, grid, outputs = spec.domain.shape, spec.domain.grid, len(spec.outputs)
         forcings, statics = len(spec.names("forcing")), len(spec.names("static"))
         terms = 1 + 2 * clock.HARMONICS * spec.seasonal
         forcing_terms = 1 + 2 * clock.FORCING_HARMONICS * spec.seasonal
-        degrees = degrees or (grid.max_degree + 1 if grid else min(shape) // 2 + 1)
+        degrees = degrees or (grid.max_degree + 1 if grid else min(spec.domain.space) // 2 + 1)
         self.noise = None
         if spec.step.residual_noise:
             self.noise = ResidualNoise(spec.domain, degrees, outputs, terms)
         self.means = None
         if grid and spec.step.global_means:
             self.means = GlobalMeans(len(spec.names("prognostic")), forcings + 4)
-        if spec.step.noise_channels and not grid:
-            raise ClimopError("Noise channels need a global grid. Set step.noise_channels=0.")
         for name, array in {
             "climatology": torch.zeros(terms, outputs, *shape),
             "forcing_climatology": torch.zeros(forcing_terms, forcings, *shape),
@@ -146,7 +108,7 @@ class Emulator(nn.Module):
             "weather": torch.full((4, 12, outputs), torch.nan),
         }.items():
             self.register_buffer(name, array)
-        self._statistics: dict[tuple[object, ...], Tensor] = {}
+        self._constants: dict[tuple[object, ...], Tensor] = {}
 
     def __repr__(self) -> str:
         return f"<Emulator {self.spec.name}: {', '.join(self.spec.outputs)} on {self.spec.domain}>"
@@ -160,23 +122,32 @@ class Emulator(nn.Module):
         """Whether members of an ensemble differ."""
         return bool(self.noise or self.spec.step.noise_channels or self.spec.step.refinements)
 
+    def _constant(self, key: tuple[object, ...], make: Callable[[], Tensor]) -> Tensor:
+        """Return a tensor that is made once for each device."""
+        key = (*key, self.device)
+        if key not in self._constants:
+            with torch.inference_mode(False):
+                self._constants[key] = make()
+        return self._constants[key]
+
     def statistic(self, name: str, *roles: Role) -> Tensor:
         """Return a `FieldSpec` statistic of the fields with these roles, as (field, 1, 1)."""
-        key = (name, roles, self.device)
-        if key not in self._statistics:
+
+        def make() -> Tensor:
             values = [getattr(field, name) for field in self.spec.select(*roles)]
-            with torch.inference_mode(False):
-                self._statistics[key] = torch.tensor(values, device=self.device)[..., None, None]
-        return self._statistics[key]
+            return torch.tensor(values, device=self.device)[..., None, None]
+
+        return self._constant((name, roles), make)
+
+    @property
+    def _mask(self) -> Tensor:
+        return self._constant(("mask",), self.valid.float)
 
     def area_mean(self, maps: Tensor, forcing: bool = False) -> Tensor:
         """Average (..., leading outputs or forcing, latitude, longitude) over its valid points."""
-        key = ("area", forcing, self.device)
-        if key not in self._statistics:
-            with torch.inference_mode(False):
-                valid = self.forcing_valid if forcing else self.valid
-                self._statistics[key] = self.spec.domain.weights(valid)
-        return (maps * self._statistics[key][: maps.shape[-3]]).sum((-2, -1))
+        valid = self.forcing_valid if forcing else self.valid
+        weights = self._constant(("area", forcing), lambda: self.spec.domain.weights(valid))
+        return (maps * weights[: maps.shape[-3]]).sum((-2, -1))
 
     @property
     def scale(self) -> Tensor:
@@ -185,11 +156,17 @@ class Emulator(nn.Module):
             [self.statistic("change", "prognostic"), self.statistic("anomaly", "diagnostic")]
         )
 
+    def set_precision(self, precision: str) -> None:
+        """Choose the network's dtype. The errors of idealised problems are near bf16's rounding."""
+        dtype = choose_dtype(precision, self.device)
+        exact = not self.spec.model.built_in or (precision == "auto" and not self.spec.step.climate)
+        self.precision = torch.float32 if exact else dtype
+
     def frozen(self, device: str = "auto", precision: str = "auto") -> Self:
         """Return a copy for running, not training: on the device, at the fastest precision."""
         place = choose_device(device)
         frozen = copy.deepcopy(self).requires_grad_(False).to(place)
-        frozen.precision = choose_dtype(precision, place)
+        frozen.set_precision(precision)
         freeze(frozen.network, frozen.precision)
         return frozen
 
@@ -201,7 +178,7 @@ class Emulator(nn.Module):
     def season(self, dates: np.ndarray, forcing: bool = False) -> Tensor:
         """Return the basis (time, term) of `climatology`, or of `forcing_climatology`."""
         terms = len(self.forcing_climatology if forcing else self.climatology)
-        return torch.from_numpy(clock.season_basis(dates, terms // 2)).to(self.device)
+        return send(clock.season_basis(dates, terms // 2), self.device)
 
     def normal(self, dates: np.ndarray, forcing: bool = False) -> Tensor:
         """Return the climatology (time, field, latitude, longitude) of outputs or of forcing."""
@@ -220,10 +197,10 @@ class Emulator(nn.Module):
         normal = self.normal(dates, forcing=True) - self.statistic("mean", "forcing")
         channels = [
             torch.where(self.forcing_valid, anomaly, 0) / unit,
-            normal / spread,
-            torch.from_numpy(clock.clock_channels(self.spec, dates)).to(self.device),
+            *[normal / spread] * self.spec.step.climate,
+            send(clock.clock_channels(self.spec, dates), self.device),
         ]
-        hours = torch.from_numpy(clock.hour_basis(dates)).to(self.device)
+        hours = send(clock.hour_basis(dates), self.device)
         drivers = torch.cat([self.area_mean(channels[0], forcing=True), hours], dim=1)
         return Conditions(self.season(dates), torch.cat(channels, dim=1), drivers)
 
@@ -244,23 +221,22 @@ class Emulator(nn.Module):
         """Return the network's inputs, and the outputs to which its scaled answer is added."""
         now, count = state.fields[:, -1], state.fields.shape[2]
         normal = combine(conditions.season, self.climatology)
-        anomaly = (now - normal[:, :count]) * self.valid[:count]
+        anomaly = (now - normal[:, :count]) * self._mask[:count]
         mean, deviation = (self.statistic(name, "prognostic") for name in ("mean", "deviation"))
         static = self.static - self.statistic("mean", "static")
         changes = [(now - past) / self.scale[:count] for past in state.fields[:, :-1].unbind(1)]
         # A state with no past repeats its present, and the network is told so.
-        alone = [(change == 0).flatten(1).all(1).to(now)[:, None, None, None] for change in changes]
+        alone = [(change.abs().amax((1, 2, 3), True) == 0).to(now) for change in changes]
         base = normal + combine(conditions.season, self.correction)
         if self.means:
             mean_now = self.area_mean(anomaly)
-            anomaly = self.without_means(anomaly)
+            anomaly = anomaly.addcmul(mean_now[..., None, None], self._mask[:count], value=-1)
             changes = [self.without_means(change) for change in changes]
-            base[:, :count] += (
-                self.means(mean_now, conditions.drivers)[..., None, None] * self.valid[:count]
-            )
+            mean_next = self.means(mean_now, conditions.drivers)[..., None, None]
+            base[:, :count].addcmul_(mean_next, self._mask[:count])
         inputs = [
             anomaly / self.statistic("anomaly", "prognostic"),
-            (normal[:, :count] - mean) / deviation,
+            *[(normal[:, :count] - mean) / deviation] * self.spec.step.climate,
             *changes,
             *(flag.expand(-1, -1, *now.shape[2:]) for flag in alone),
             (static / self.statistic("deviation", "static")).expand(len(now), -1, -1, -1),
@@ -268,12 +244,12 @@ class Emulator(nn.Module):
         ]
         channels = self.spec.step.noise_channels
         if channels and draw:
-            factor = scale_factors(self.power.shape[1], channels).to(self.device)
+            factor = scale_factors(self.power.shape[1], channels, self.device)
             inputs.append(random_fields(self.spec.domain, factor, draw))
         elif channels:
             inputs.append(now.new_zeros(len(now), channels, *now.shape[2:]))
         kept = (1 - self.spec.step.damping) ** (self.spec.step_seconds / 86400)
-        base[:, :count] += kept * anomaly
+        base[:, :count].add_(anomaly, alpha=kept)
         return torch.cat(inputs, dim=1), base
 
     def without_means(self, maps: Tensor) -> Tensor:
@@ -281,8 +257,8 @@ class Emulator(nn.Module):
         if not self.means:
             return maps
         means = self.area_mean(maps)
-        means[..., len(self.means.persistence) :] = 0
-        return maps - means[..., None, None] * self.valid[: maps.shape[-3]]
+        means[..., len(self.means.persistence) :].zero_()
+        return maps.addcmul(means[..., None, None], self._mask[: maps.shape[-3]], value=-1)
 
     def noise_level(self, refinement: int) -> float:
         """Return the deviation of the noise that a pass of PDE-Refiner removes."""
@@ -296,7 +272,8 @@ class Emulator(nn.Module):
             blank = inputs.new_zeros(len(inputs), len(self.spec.outputs), *inputs.shape[2:])
             marker = torch.full_like(blank[:, :1], index)
             inputs = torch.cat([inputs, blank if estimate is None else estimate, marker], dim=1)
-        return self.network(inputs.to(self.precision)).float()
+        inputs = inputs.to(self.precision).view(*inputs.shape[:2], *self.spec.domain.space)
+        return self.network(inputs).float().reshape(len(inputs), -1, *self.spec.domain.shape)
 
     def noise_gain(self, taken: float) -> float:
         """Return the factor on the residual noise after this many steps of a forecast.
@@ -307,18 +284,16 @@ class Emulator(nn.Module):
         days = taken * self.spec.step_seconds / 86400
         return float(self.spec.inflation ** np.exp(-((days / _INFLATION_DAYS) ** 2)))
 
-    def step(
+    def predict(
         self,
         state: State,
         conditions: Conditions,
         draw: Draw | None = None,
         gain: float | Tensor = 1.0,
-    ) -> tuple[State, Tensor]:
-        """Advance a batch by one time step. This is differentiable.
+    ) -> Tensor:
+        """Return the outputs of the next step. `gain` scales the residual noise.
 
-        Returns the next state and all outputs (batch, output, latitude, longitude), whose
-        masked points hold the climatology. Without `draw` there is no noise, and the result is
-        the best single estimate. `gain` scales the residual noise.
+        This takes no value from the host and sends none to it, so a GPU never waits.
         """
         inputs, base = self.prepare(state, conditions, draw)
         change = self.call_network(inputs)
@@ -329,10 +304,25 @@ class Emulator(nn.Module):
         change = self.without_means(change)
         if draw and self.noise:
             change = change + gain * self.noise(conditions.season, draw)
-        outputs = self.correctors(base.addcmul(change, self.scale * self.valid), state.air_mass)
+        return self.correctors(base.addcmul(change * self.scale, self._mask), state.air_mass)
+
+    def following(self, state: State, outputs: Tensor) -> State:
+        """Return the state that a step with these outputs leads to."""
         newest = outputs[:, None, : state.fields.shape[2]]
         fields = torch.cat([state.fields[:, 1:], newest], dim=1)
-        return State(fields, state.time + self.spec.time_step, state.air_mass), outputs
+        return State(fields, state.time + self.spec.time_step, state.air_mass)
+
+    def step(
+        self, state: State, conditions: Conditions, draw: Draw | None = None
+    ) -> tuple[State, Tensor]:
+        """Advance a batch by one time step. This is differentiable.
+
+        Returns the next state and all outputs (batch, output, latitude, longitude), whose
+        masked points hold the climatology. Without `draw` there is no noise, and the result is
+        the best single estimate.
+        """
+        outputs = self.predict(state, conditions, draw)
+        return self.following(state, outputs), outputs
 
 
 def combine(season: Tensor, cycle: Tensor) -> Tensor:

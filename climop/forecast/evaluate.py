@@ -14,6 +14,7 @@ from climop.data.times import Duration, Time, format_duration, parse_duration, p
 from climop.emulator import Emulator, load_model
 from climop.emulator.initial import usable_starts
 from climop.errors import ClimopError
+from climop.forecast.case_scores import score_cases
 from climop.forecast.hindcast import hindcasts
 from climop.progress import progress_bar
 
@@ -71,9 +72,16 @@ def evaluate(
     Returns
     -------
     xarray.Dataset
-        As `climop.analysis.scores.score` returns it.
+        As `climop.analysis.scores.score` returns it or, for data made of independent samples,
+        `climop.forecast.case_scores.score_cases`.
     """
     models, truth = _load(model), as_dataset(data)
+    if {"sample", "x"} & set(truth.dims) or (
+        "member" in truth.dims and not any(m.spec.step.climate for m in models.values())
+    ):
+        if end or every or variables or regions or climatology or members > 1:
+            raise ClimopError("Independent samples are scored with --start and --days alone.")
+        return score_cases(models, truth, start, days, device, precision)
     times = check_truth(truth)
     if starts < 1:
         raise ClimopError("Ask for one start or more.")

@@ -9,6 +9,7 @@ import torch
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from climop import ranks
 from climop.data import assemble
 from climop.data.times import TIME_DTYPE
 from climop.emulator import Emulator, Forcing, initial_state, load_model
@@ -53,14 +54,15 @@ def hindcasts(
     leads = spec.time_step * np.arange(every, steps + 1, every)
     points = members * model.valid[0].numel()
     size = _BATCH_BYTES // (4 * points * len(spec.outputs) * max(len(leads), 1))
-    size = max(min(size, _BATCH_POINTS[model.device.type] // points), 1)
+    size = max(min(size, ranks.count() * _BATCH_POINTS[model.device.type] // points), 1)
+    size = max(size, ranks.count() // members)
     for first in range(0, len(starts), size):
         batch = starts[first : first + size]
         state = initial_state(model, data, batch).repeat(members)
         forcing = Forcing(model)
         forcing.persist(data, batch.repeat(members))
         keys = member_keys(seed, batch, range(members)) if noise else None
-        kept = islice(advance(model, state, forcing, keys), every - 1, steps, every)
+        kept = islice(advance(model, state, forcing, keys, steps), every - 1, None, every)
         outputs = torch.stack([outputs for _, outputs in kept], dim=1)
         values = masked(model, outputs.unflatten(0, (-1, members)).transpose(1, 2))
         coords = {"init_time": batch, "lead_time": leads, "member": np.arange(members)}

@@ -75,6 +75,7 @@ class Output:
         step, self.mean = spec.time_step, mean and mean.lower()
         self.names = match_fields(names, spec.outputs) if names else spec.outputs
         self.channels = [spec.outputs.index(name) for name in self.names]
+        self._whole = self.names == spec.outputs
         if self.mean:
             self.schedule = _means(start, step, steps, self.mean)
         else:
@@ -100,7 +101,7 @@ class Output:
         if step < self.schedule.first[row]:
             return None
         count = self.schedule.last[row] - self.schedule.first[row] + 1
-        kept = outputs[:, self.channels]
+        kept = outputs if self._whole else outputs[:, self.channels]
         if count == 1:
             return kept
         term = (kept if self.mean else kept[:, self.summed]).double()
@@ -110,6 +111,6 @@ class Output:
         total, self.total = self.total, None
         if self.mean:
             return (total / count).float()
-        return kept.index_copy_(
+        return kept.index_copy(
             1, torch.tensor(self.summed, device=kept.device).long(), total.float()
         )

@@ -33,11 +33,12 @@ MAX_STEPS = 10_000_000
 _SEASON_DAYS = 30
 
 
-def _count_steps(model: Emulator, days: float) -> int:
+def count_steps(model: Emulator, days: float, most: int = MAX_STEPS) -> int:
+    """Return the whole steps in this many days, and refuse none or too many."""
     steps = days * 86400 / model.spec.step_seconds
-    if not 1 <= steps + 1e-6 <= MAX_STEPS:
+    if not 1 <= steps + 1e-6 <= most + 1e-3:
         step = format_duration(model.spec.time_step)
-        raise ClimopError(f"A run takes 1 to {MAX_STEPS:,} steps of {step}; {days:g} days is not.")
+        raise ClimopError(f"A run takes 1 to {most:,} steps of {step}; {days:g} days is not.")
     return int(steps + 1e-6)
 
 
@@ -122,7 +123,8 @@ def rollout(
     """
     source = load_model(model)
     emulator = (on_grid(source, grid) if grid else source).frozen(device, precision)
-    spec, steps = emulator.spec, _count_steps(emulator, days)
+    spec, steps = emulator.spec, count_steps(emulator, days)
+    domain = spec.earth
     try:
         data = open_dataset(DEFAULT_STATE if init is None else init)
         state = starting_state(emulator, data, start, members)
@@ -151,7 +153,7 @@ def rollout(
     run = Run(emulator, state, driver, keys, output)
     settings = {
         "model": model_hash(source),
-        "grid": str(spec.domain),
+        "grid": str(domain),
         "start": format_time(first),
         "initial state": digest(state.fields[: data.sizes.get("member", 1)]),
         "number of members": len(state.time) if ensemble else None,
@@ -194,7 +196,7 @@ def _attributes(
         "model": spec.name,
         "model_sha256": settings["model"],
         "start": settings["start"],
-        "season": f"perpetual-season ({date[:10]})" if date else "annual cycle",
+        "season": f"perpetual-season ({date[:10]})" if date else spec.season,
         "caveats": "\n".join(caveats),
         "settings": json.dumps(settings),
     }

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from climop.data.store.chunks import replace_file
+from climop.devices import fetch
 from climop.emulator import Emulator, Forcing, State
 from climop.forecast.health import Health
 from climop.forecast.output import Output
@@ -40,16 +41,17 @@ class Run:
         """Take steps, and yield for each the row (member, field, ...) that it completes, if any."""
         valid = self.model.valid[self.output.channels]
         masks = not valid.all()
-        stepper = advance(self.model, self.state, self.forcing, self.keys, self.steps)
-        while self.steps < last:
-            state, outputs = next(stepper)
+        left = last - self.steps
+        for state, outputs in advance(
+            self.model, self.state, self.forcing, self.keys, left, self.steps
+        ):
             self.health.watch(outputs, state.time[0])
             self.state, row = state, self.output.add(self.steps, outputs)
             if row is None:
                 yield None
             else:
                 self.rows += 1
-                yield (torch.where(valid, row, torch.nan) if masks else row).cpu().numpy()
+                yield fetch(torch.where(valid, row, torch.nan) if masks else row)
 
     def restart(self) -> bytes:
         """Return all that is needed to go on from here, as the content of a restart file."""

@@ -6,9 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from climop import ranks
+from climop.devices import fetch
 from climop.emulator import Conditions, Emulator, State
-from climop.emulator.noise import draws
+from climop.emulator.noise import Draw, draws
 from climop.errors import ClimopError
+from climop.forecast.replay import fastest_predictor
 
 MAX_MEMBERS = 1000
 
@@ -33,25 +36,37 @@ def advance(
     state: State,
     forcing: Callable[[np.ndarray], Conditions],
     keys: Sequence[tuple[int, ...]] | None,
+    steps: int,
     taken: float = 0,
 ) -> Iterator[tuple[State, Tensor]]:
-    """Yield each next state with its outputs, without end. No `keys` means no noise.
+    """Yield each of the next `steps` states with its outputs. No `keys` means no noise.
 
     A step's noise comes from the keys and its time, so a restart needs no generator's state.
-    `taken` counts the steps since the forecast's start.
+    `taken` counts the steps since the forecast's start. Each rank computes its share of the
+    batch, and all yield the whole.
     """
-    while True:
-        times = state.time + model.spec.time_step
-        draw = None
-        if keys is not None:
-            clocks = times.astype(np.int64).tolist()
-            draw = draws([(*key, t) for key, t in zip(keys, clocks, strict=True)], model.device)
-        state, outputs = model.step(state, forcing(times), draw, model.noise_gain(taken))
-        taken += 1
+    size, predict = len(state.time), fastest_predictor(model, steps)
+    own = ranks.share(size)
+
+    def prepare(times: np.ndarray) -> tuple[Conditions, Draw | None]:
+        if keys is None:
+            return forcing(times)[own], None
+        clocks = times.astype(np.int64).tolist()
+        timed = [(*key, clock) for key, clock in zip(keys, clocks, strict=True)]
+        return forcing(times)[own], draws(timed[own], model.device)
+
+    for step in range(steps):
+        if not step:
+            drivers = prepare(state.time + model.spec.time_step)
+        outputs = ranks.gather(predict(state[own], *drivers, model.noise_gain(taken + step)), size)
+        state = model.following(state, outputs)
+        # A GPU is still at work, so this costs nothing now.
+        if step + 1 < steps:
+            drivers = prepare(state.time + model.spec.time_step)
         yield state, outputs
 
 
 def masked(model: Emulator, outputs: Tensor) -> np.ndarray:
-    """Return outputs (..., output, latitude, longitude) for users: NaN where they are masked."""
-    values = outputs if model.valid.all() else torch.where(model.valid, outputs, torch.nan)
-    return values.cpu().numpy()
+    """Return (..., leading outputs, latitude, longitude) for users: NaN where they are masked."""
+    valid = model.valid[: outputs.shape[-3]]
+    return fetch(outputs if valid.all() else torch.where(valid, outputs, torch.nan))

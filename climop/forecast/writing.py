@@ -4,12 +4,14 @@ import json
 import logging
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from climop import ranks
 from climop.data import StoreWriter, assemble, split_field
 from climop.data.store.reader import Store, is_store
 from climop.errors import ClimopError, HealthError
@@ -122,14 +124,30 @@ def _create(
     )
 
 
+def _follow(run: Run, steps: int, out: Path) -> None:
+    """Take the steps that the leading rank takes in `stream`, and write nothing."""
+    if ranks.highest(False)[0]:
+        run.resume(out)
+    # A blow-up is the leader's to report, once it has saved what came before.
+    with deferred_interrupts() as interrupted, suppress(HealthError):
+        for _ in run.steps_to(steps):
+            if ranks.highest(len(interrupted))[0]:
+                break
+    ranks.wait()
+
+
 def stream(
     run: Run, steps: int, ensemble: bool, attrs: dict[str, Any], out: Path, overwrite: bool
 ) -> None:
     """Finish a run on disk, writing one block while the next is computed."""
+    if not ranks.leading():
+        _follow(run, steps, out)
+        return
     continuing = is_store(out) and (not overwrite or _interrupted(Store(out), run, attrs))
     store = (
         _reopen(run, out, attrs) if continuing else _create(run, out, ensemble, attrs, overwrite)
     )
+    ranks.highest(continuing)
     block = max(_BLOCK_BYTES // (4 * int(np.prod(_row_shape(run)))), 1)
     pending: list[np.ndarray] = []
     writing: Future[None] | None = None
@@ -162,7 +180,7 @@ def stream(
                     tick()
                     pending += [] if row is None else [row]
                     due = time.monotonic() > saved + _RESTART_SECONDS
-                    if interrupted:
+                    if ranks.highest(len(interrupted))[0]:
                         break
                     if due or (pending and run.rows % block == 0):
                         flush(restart=due)
@@ -181,3 +199,4 @@ def stream(
             log.info("Stopped at step %d of %d. The same command continues it.", run.steps, steps)
     if failure:
         raise HealthError(f"{failure} The {run.rows} times before that are in {out}.")
+    ranks.wait()

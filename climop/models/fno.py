@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from climop.errors import ClimopError
 from climop.models.block import Block
 from climop.models.config import ModelConfig
-from climop.models.layers import Linear, mix_complex
+from climop.models.layers import Linear, mix_complex, positions, transposed
 
 # Unless the configuration says otherwise; the weights grow with its power of the dimensions.
 DEFAULT_MODES = {1: 16, 2: 12, 3: 8}
@@ -79,11 +79,32 @@ class PlanarFilter(nn.Module):
         return (axes[last][1] @ h).view(x.shape)
 
 
+@lru_cache(maxsize=32)
+@torch.inference_mode(False)
+def _resampling(source: int, target: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Return the matrix that moves between two periodic axes the waves that both resolve."""
+    k = np.arange((min(source, target) + 1) // 2)[:, None]
+    into, out_of = (np.exp(2j * np.pi * k * np.arange(n) / n) for n in (target, source))
+    matrix = (into.T @ (out_of.conj() * np.where(k == 0, 1, 2))).real / source
+    return torch.tensor(matrix, dtype=dtype, device=device)
+
+
+def _resample(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """Bring (*space, batch, channel) to another shape of space."""
+    for axis, points in enumerate(shape):
+        if points != x.shape[axis]:
+            matrix = _resampling(x.shape[axis], points, x.dtype, x.device)
+            rows = x.reshape(x.shape[:axis].numel(), x.shape[axis], -1)
+            x = (matrix @ rows).view(*x.shape[:axis], points, *x.shape[axis + 1 :])
+    return x
+
+
 class FNO(nn.Module):
     """Encode each point, apply blocks that filter by wave vector, and decode each point.
 
     `periodic` says, for each axis of space, whether it wraps around. The network takes any
-    number of points along each.
+    number of points along each. With `config.inner_points` the blocks run on a coarser grid, and
+    a linear path from input to output carries the scales that they lack.
     """
 
     def __init__(
@@ -92,12 +113,12 @@ class FNO(nn.Module):
         super().__init__()
         if len(periodic) not in DEFAULT_MODES:
             raise ClimopError(f"The FNO takes 1 to 3 axes of space, not {len(periodic)}.")
-        self.periodic = tuple(periodic)
-        self.position = config.position
+        self.periodic, self.position = tuple(periodic), config.position
         self.modes = config.modes or DEFAULT_MODES[len(periodic)]
+        self.limits = [config.inner_points if wraps else None for wraps in periodic]
         paddings = [0.0 if wraps else config.padding for wraps in periodic]
-        positions = sum(1 + wraps for wraps in periodic) if config.position else 0
-        self.encoder = Linear(inputs + positions, config.width)
+        extra = len(periodic) + sum(periodic) if config.position else 0
+        self.encoder = Linear(inputs + extra, config.width)
         self.blocks = nn.ModuleList(
             Block(PlanarFilter(config.width, self.modes, paddings), config)
             for _ in range(config.depth)
@@ -105,22 +126,30 @@ class FNO(nn.Module):
         self.decoder = Linear(config.width, outputs, gain=0.1)
         self.skip = Linear(inputs, outputs, gain=0)
 
-    def _positions(self, x: Tensor) -> list[Tensor]:
-        """Return channels (*space, batch, 1): a ramp for a bounded axis, a circle otherwise."""
-        channels = []
-        for axis, wraps in enumerate(self.periodic):
-            points = x.shape[axis]
-            angle = torch.arange(points, device=x.device) * (2 * math.pi / points)
-            ramp = torch.linspace(-1, 1, points, device=x.device)
-            for values in (angle.cos(), angle.sin()) if wraps else (ramp,):
-                shape = [points if index == axis else 1 for index in range(x.ndim)]
-                channels.append(values.to(x.dtype).view(shape).expand(*x.shape[:-1], 1))
-        return channels
+    def forward(self, x: Tensor) -> Tensor:
+        """Map (batch, channel, *space) to the same layout."""
+        space, x = x.shape[2:], transposed(x, x.ndim - 2)
+        h = _resample(x, [min(n, most or n) for n, most in zip(space, self.limits, strict=True)])
+        h = self.encoder(torch.cat([h, *positions(h, self.periodic)], -1) if self.position else h)
+        for block in self.blocks:
+            h = block(h)
+        return transposed(self.skip(x) + _resample(self.decoder(h), space), 2)
+
+
+class SpaceTimeFNO(FNO):
+    """An FNO with time as one more axis, which predicts all of its `times` at once.
+
+    Its output channels run over fields, and within each over times.
+    """
+
+    def __init__(
+        self, config: ModelConfig, inputs: int, outputs: int, periodic: Sequence[bool], times: int
+    ) -> None:
+        timed = config.model_copy(update={"position": True})
+        super().__init__(timed, inputs, outputs // times, (False, *periodic))
+        self.times = times
 
     def forward(self, x: Tensor) -> Tensor:
         """Map (batch, channel, *space) to the same layout."""
-        x = x.movedim((0, 1), (-2, -1)).contiguous()
-        h = self.encoder(torch.cat([x, *self._positions(x)], dim=-1) if self.position else x)
-        for block in self.blocks:
-            h = block(h)
-        return (self.decoder(h) + self.skip(x)).movedim((-2, -1), (0, 1))
+        x = x[:, :, None].expand(-1, -1, self.times, *x.shape[2:])
+        return super().forward(x).flatten(1, 2)

@@ -23,7 +23,9 @@ _EPSILON = 1e-5
 def _normalise(x: Tensor) -> tuple[Tensor, Tensor]:
     """Return rows of mean 0 and variance 1, and the factor (point, 1) that scaled them."""
     # On a CPU, group norm's kernel takes half the time of layer norm's.
-    h, _, factor = torch.native_group_norm(x[:, None], None, None, len(x), 1, x.shape[1], 1, _EPSILON)
+    h, _, factor = torch.native_group_norm(
+        x[:, None], None, None, len(x), 1, x.shape[1], 1, _EPSILON
+    )
     return h[:, 0], factor
 
 

@@ -4,6 +4,8 @@ Activations are (*space, batch, channel). Weights stay float32 while training, a
 the activations' dtype where they are used.
 """
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -44,6 +46,19 @@ class Linear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         return affine(x, self.weight, self.bias)
+
+
+def positions(x: Tensor, periodic: Sequence[bool]) -> list[Tensor]:
+    """Return channels for (*space, batch, channel): a ramp on a bounded axis, else a circle."""
+    channels = []
+    for axis, wraps in enumerate(periodic):
+        points = x.shape[axis]
+        angle = torch.arange(points, device=x.device) * (2 * math.pi / points)
+        ramp = torch.linspace(-1, 1, points, device=x.device)
+        for values in (angle.cos(), angle.sin()) if wraps else (ramp,):
+            shape = [points if index == axis else 1 for index in range(x.ndim)]
+            channels.append(values.to(x.dtype).view(shape).expand(*x.shape[:-1], 1))
+    return channels
 
 
 def _paired(modal: Tensor) -> Tensor:

@@ -54,7 +54,9 @@ class SphericalFilter(nn.Module):
         mixed = []
         for band, weight in zip(bands, parts, strict=True):
             modal = band.view(-1, 2, len(analysis.fourier), len(weight), *x.shape[2:]).movedim(3, 0)
-            mixed.append(mix_complex(modal, weight).view(len(weight), len(band), -1).transpose(0, 1))
+            mixed.append(
+                mix_complex(modal, weight).view(len(weight), len(band), -1).transpose(0, 1)
+            )
         return expand(mixed, synthesis).view(x.shape)
 
 

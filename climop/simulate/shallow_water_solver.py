@@ -31,6 +31,9 @@ class ShallowWater:
         self.sht = harmonics(grid, min((grid.nlon - 1) // 3, (2 * grid.nlat - 1) // 3))
         degree = torch.arange(self.sht.max_degree + 1, dtype=torch.float64)[:, None]
         self._minus_laplacian = degree * (degree + 1) / EARTH_RADIUS**2
+        self._damping = (
+            self._minus_laplacian / self._minus_laplacian.max()
+        ) ** 4 / _DAMPING_SECONDS
         self._coriolis = torch.from_numpy(2 * ROTATION * np.cos(grid.colatitude))[:, None]
 
     def balanced(self, vorticity: Tensor, mean_geopotential: float) -> Tensor:
@@ -43,12 +46,17 @@ class ShallowWater:
     def _explicit(self, state: Tensor, reference: float) -> Tensor:
         """Return the tendencies, without the gravity waves on the depth `reference`."""
         u, v = self.sht.wind(state[0], state[1])
-        carried = self.sht.to_nodal(state[::2])
-        carried[0] += self._coriolis
-        carried[1] -= reference
+        vorticity, depth = self.sht.to_nodal(state[::2])
+        carried = torch.stack([vorticity + self._coriolis, depth - reference])
         curl, divergence = self.sht.vorticity_divergence(carried * u, carried * v)
         energy = self._minus_laplacian * self.sht.to_modal((u * u + v * v) / 2)
         return torch.stack([-divergence[0], curl[0] + energy, -divergence[1]])
+
+    def tendency(self, state: Tensor) -> Tensor:
+        """Return a state's rate of change over a flat bottom. This is differentiable."""
+        still = torch.zeros_like(state[2])
+        gravity = torch.stack([still, self._minus_laplacian * state[2], still])
+        return self._explicit(state, 0) + gravity - self._damping * state
 
     def run(
         self,
@@ -65,7 +73,6 @@ class ShallowWater:
         steps = int(np.ceil(interval * _FASTEST_WIND * self.sht.max_degree / EARTH_RADIUS))
         dt, wave = interval / steps, self._minus_laplacian
         reference = float(self.sht.to_nodal(state[2]).max())
-        damping = (wave / wave.max()) ** 4 / _DAMPING_SECONDS
 
         def leap(old: Tensor, now: Tensor, span: float, time: float) -> Tensor:
             tendency = self._explicit(now, reference) + relaxation * (state - old)
@@ -74,7 +81,7 @@ class ShallowWater:
             new[1] += wave * (half * (old[2] + depth) + span * floor(time))
             new[1] /= 1 + half**2 * reference * wave
             new[2] = depth - half * reference * new[1]
-            return new / (1 + span * damping)
+            return new / (1 + span * self._damping)
 
         yield state
         old, now, count = state, leap(state, leap(state, state, dt / 2, 0), dt, dt / 2), 1

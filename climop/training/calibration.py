@@ -1,7 +1,6 @@
 """Size the noise of a forecast's first days, so that an ensemble's spread matches its error."""
 
 import logging
-from itertools import islice
 
 import numpy as np
 import torch
@@ -33,8 +32,8 @@ def spread_over_error(objective: Objective) -> float | None:
         )
         state, known = objective.state(chain[None, :history]).repeat(_MEMBERS), iter(conditions)
         keys = [(recipe.seed, member, number) for member in range(_MEMBERS)]
-        run = advance(model, state, lambda _, known=known: next(known), keys)  # type: ignore[misc]
-        for lead, (_, outputs) in enumerate(islice(run, steps)):
+        run = advance(model, state, lambda _, known=known: next(known), keys, steps)  # type: ignore[misc]
+        for lead, (_, outputs) in enumerate(run):
             error = (outputs.mean(0) - targets[lead][0]).square()
             squares[lead] += model.area_mean(torch.stack([outputs.var(0), error]))
     ratio = ((1 + 1 / _MEMBERS) * squares[:, 0] / squares[:, 1]).sqrt().nanmedian().item()
@@ -46,5 +45,9 @@ def calibrate(objective: Objective) -> None:
     model = objective.model
     if model.noise and (ratio := spread_over_error(objective)):
         inflation = float(np.clip(model.spec.inflation / ratio, *_LIMITS))
-        log.info("Spread over error was %.2f. Forecasts start with %.2f times the noise.", ratio, inflation)
+        log.info(
+            "Spread over error was %.2f. Forecasts start with %.2f times the noise.",
+            ratio,
+            inflation,
+        )
         model.spec = model.spec.replace(inflation=round(inflation, 3))

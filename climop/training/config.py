@@ -4,11 +4,27 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
 
+from climop.devices import Precision
 from climop.emulator.spec import StepConfig
-from climop.models import ModelConfig, Precision
+from climop.models import ModelConfig
 from climop.settings import Names, Settings, lower
 
 DEFAULT_MINUTES = 10.0
+IDEALISED: dict[str, Any] = {
+    "step": {
+        "climate": False,
+        "history": 1,
+        "damping": 0,
+        "global_means": False,
+        "residual_noise": False,
+    },
+    "stages": [{"loss": "relative_l2"}],
+    "tuning": {"share": 0},
+    "perturbation": 0,
+    "epochs": 1000,
+    "batch": 8,
+}
+"""The defaults for planar data, for samples, and wherever ``step.climate`` is false."""
 
 
 def _text(value: Any) -> Any:
@@ -30,7 +46,15 @@ class DataConfig(Settings):
     end: Text = None
     # The model's step; by default the data's.
     step: Text = None
-    # The share of the times, at the end, that is kept out of training and of the statistics.
+    # Use only this many of the data's samples or members.
+    samples: int | None = Field(None, ge=1)
+    # Predict all later times of a trajectory at once, from this many first ones.
+    given: int | None = Field(None, ge=1)
+    # Changes of a plane under which the problem stays the same, applied to samples at random.
+    symmetries: tuple[
+        Annotated[Literal["shift", "mirror", "transpose"], BeforeValidator(lower)], ...
+    ] = ()
+    # The last share of the times or samples, which is kept out of training and of the statistics.
     validation: float = Field(0.1, ge=0, le=0.9)
 
 
@@ -60,6 +84,15 @@ class LossWeights(Settings):
     spectral: float = Field(0.1, ge=0, le=1)
 
 
+class Physics(Settings):
+    """A loss for the residual of the data's equation, on states that the data does not hold."""
+
+    equation: Annotated[Literal["navier-stokes", "shallow-water"], BeforeValidator(lower)]
+    weight: float = Field(1, gt=0, le=1000)
+    # Of Navier-Stokes.
+    viscosity: float = Field(1e-3, gt=0)
+
+
 class Tuning(Settings):
     """Free runs after training, which choose a checkpoint, cancel drift and size the noise."""
 
@@ -83,6 +116,7 @@ class Recipe(Settings):
         (Stage(share=0.6), Stage(share=0.4, loss="crps", lengths=(1, 2, 4, 8))), min_length=1
     )
     weights: LossWeights = LossWeights()
+    physics: Physics | None = None
     tuning: Tuning = Tuning()
     # The budget: whichever ends first. With neither, DEFAULT_MINUTES.
     minutes: float | None = Field(None, gt=0, le=10**6)
@@ -90,6 +124,10 @@ class Recipe(Settings):
     # A budget in minutes also ends after this many passes over the data, before it overfits.
     epochs: float = Field(12, gt=0)
     batch: int = Field(2, ge=1, le=4096)
+    # Two ways to save memory, which leave the result as it is: add up the gradients of this many
+    # parts of the batch, and compute each block twice instead of keeping its activations.
+    accumulate: int = Field(1, ge=1, le=4096)
+    checkpointing: bool = False
     learning_rate: float = Field(0.01, gt=0, le=1)
     weight_decay: float = Field(0.03, ge=0, le=10)
     ema: float = Field(0.99, ge=0, lt=1)

@@ -4,17 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from climop import ranks
+from climop.devices import send
 from climop.emulator import Conditions, Emulator, State
 from climop.emulator.noise import Draw, draws
+from climop.training.batches import Batch
 from climop.training.config import Recipe, Stage
 from climop.training.losses import Loss
 from climop.training.record import Record
+from climop.training.residual import equation_residual
 
 _NOISE_SAMPLES, _NOISE_BYTES, _VALIDATION_SAMPLES = 256, 2**29, 16
-# How often the earlier input time is withheld, so that a run can start from a single state.
-_SINGLE_TIME_SHARE = 0.05
 
 
 def perturb(model: Emulator, state: State, size: float, draw: Draw) -> State:
@@ -27,89 +29,107 @@ def perturb(model: Emulator, state: State, size: float, draw: Draw) -> State:
     _, times, count, nlat, nlon = state.fields.shape
     anomaly = state.fields - model.normal(model.dates(state.time))[:, None, :count]
     anomaly = model.without_means(anomaly)
-    turns = (draw((2, count))[0] * nlon).long().tolist()
 
-    def turned(maps: Tensor, shifts: list[int]) -> Tensor:
-        rolled = [one.roll(shift, -1) for one, shift in zip(maps.unbind(2), shifts, strict=True)]
-        return torch.stack(rolled, dim=2) * draw((1, count, 1, 1))
+    def turned(maps: Tensor) -> Tensor:
+        shifts = (draw((1, count, 1, 1)) * nlon).long()
+        columns = (torch.arange(nlon, device=model.device) + shifts) % nlon
+        return maps.gather(-1, columns.expand_as(maps)) * draw((1, count, 1, 1))
 
-    weather = turned(anomaly, turns[0]) + 2 * turned(anomaly - anomaly[:, -1:], turns[1])
-    waves = torch.cos(torch.arange(8)[:, None] * torch.linspace(0, np.pi, nlat)).to(model.device)
+    weather = turned(anomaly) + 2 * turned(anomaly - anomaly[:, -1:])
+    angles = torch.linspace(0, np.pi, nlat, device=model.device)
+    waves = torch.cos(torch.arange(8, device=model.device)[:, None] * angles)
     zonal = (draw((1, count, len(waves))) @ waves)[..., None]
     rest = (zonal + draw((times, count, nlat, nlon))) / 4 * model.statistic("anomaly", "prognostic")
     error = size * draw((1, 1, 1, 1)) * (weather + rest) * model.valid[:count]
     return State(state.fields + model.without_means(error), state.time, state.air_mass)
 
 
-class Objective:
+class Objective(nn.Module):
     """Score a model on a record."""
 
     def __init__(self, model: Emulator, record: Record, recipe: Recipe) -> None:
+        super().__init__()
         self.model, self.record, self.recipe = model, record, recipe
         self.loss, self.history = Loss(model, recipe.weights), model.spec.step.history
+        self.residual = recipe.physics and equation_residual(model, recipe.physics)
+
+    def _state(self, values: Tensor, times: np.ndarray) -> State:
+        return self.model.start(values[:, :, : len(self.model.spec.names("prognostic"))], times)
+
+    def _conditions(self, forcing: Tensor, times: np.ndarray) -> Conditions:
+        dates = self.model.dates(times)
+        return self.model.conditions(dates, self.model.departure(forcing, dates))
+
+    def _truth(self, values: Tensor, times: np.ndarray) -> tuple[Conditions, Tensor]:
+        count = len(self.model.spec.outputs)
+        return self._conditions(values[:, count:], times), self.model.fill(values[:, :count], times)
 
     def state(self, index: np.ndarray) -> State:
         """Return the states at the input times (start, history)."""
-        count = len(self.model.spec.names("prognostic"))
-        fields = self.record.read(index)[:, :, :count].to(self.model.device)
-        return self.model.start(fields, self.record.times[index[:, -1]])
+        values = send(self.record.read(index), self.model.device)
+        return self._state(values, self.record.times[index[:, -1]])
 
     def truth(self, index: np.ndarray) -> tuple[Conditions, Tensor]:
         """Return the conditions and the outputs of the steps that end at these times."""
-        model, times = self.model, self.record.times[index]
-        values, count = self.record.read(index).to(model.device), len(model.spec.outputs)
-        dates = model.dates(times)
-        anomaly = model.departure(values[:, count:], dates)
-        return model.conditions(dates, anomaly), model.fill(values[:, :count], times)
+        return self._truth(
+            send(self.record.read(index), self.model.device), self.record.times[index]
+        )
 
-    def __call__(self, stage: Stage, rng: np.random.Generator) -> Tensor:
-        """Return the loss of one random batch."""
+    def forward(self, stage: Stage, batch: Batch) -> Tensor:
+        """Return the mean loss of a batch."""
         model, recipe = self.model, self.recipe
-        length = int(rng.choice(stage.lengths))
-        first = rng.choice(self.record.starts(self.history + length), recipe.batch)
-        index = self.record.follow(first, self.history + length)
         members = stage.members if stage.loss == "crps" else 1
 
-        def source(count: int) -> Draw:
-            return draws(rng.integers(2**62, size=(count, 1)).tolist(), model.device)
+        def source(*streams: int) -> Draw:
+            return draws([(key, n) for key in batch.keys.tolist() for n in streams], model.device)
 
-        state = self.state(index[:, : self.history])
+        state = self._state(batch.start, batch.times[:, self.history - 1])
         if recipe.perturbation:
-            state = perturb(model, state, recipe.perturbation, source(recipe.batch))
-        if rng.random() < _SINGLE_TIME_SHARE:
+            state = perturb(model, state, recipe.perturbation, source(-1))
+        if batch.alone:
             state = replace(state, fields=state.fields[:, -1:].expand_as(state.fields))
-        state, draw = state.repeat(members), source(recipe.batch * members)
-        losses = []
-        for lead in range(1, length + 1):
-            conditions, target = self.truth(index[:, self.history + lead - 1].repeat(members))
-            scored = lead > length - stage.gradient_steps
-            if scored and model.spec.step.refinements:
-                return self._denoising(state, conditions, target, draw, rng)
-            with torch.set_grad_enabled(scored):
-                state, outputs = model.step(state, conditions, draw if members > 1 else None)
-            if scored:
-                normal = model.normal(model.dates(state.time))
-                # Errors grow with the lead; this keeps every lead's loss of one size.
-                unit = model.scale * lead**0.5
-                forecast, wanted = (
-                    ((x - normal) / unit).unflatten(0, (-1, members)) for x in (outputs, target)
-                )
-                losses.append(self.loss(stage.loss, forecast, wanted[:, :1]))
-        return torch.stack(losses).mean()
+        state, draw = state.repeat(members), source(*range(members))
+        noise, leads = draw if members > 1 else None, iter(batch.times[:, self.history :].T)
+        with torch.no_grad():
+            for forcing in batch.forcing.repeat_interleave(members, 0).unbind(1):
+                conditions = self._conditions(forcing, next(leads).repeat(members))
+                state, _ = model.step(state, conditions, noise)
+        losses, ends = [], batch.ends.repeat_interleave(members, 0).unbind(1)
+        for lead, values in enumerate(ends, batch.forcing.shape[1] + 1):
+            conditions, target = self._truth(values, next(leads).repeat(members))
+            if model.spec.step.refinements:
+                return self._denoising(state, conditions, target, draw, batch.refinement)
+            state, outputs = model.step(state, conditions, noise)
+            normal = model.normal(model.dates(state.time))
+            # Errors grow with the lead; this keeps every lead's loss of one size.
+            unit = model.scale * lead**0.5
+            forecast, wanted = (
+                ((x - normal) / unit).unflatten(0, (-1, members)) for x in (outputs, target)
+            )
+            losses.append(self.loss(stage.loss, forecast, wanted[:, :1]))
+        return torch.stack(losses).mean() + self._unphysical(stage, batch)
+
+    def _unphysical(self, stage: Stage, batch: Batch) -> Tensor | float:
+        """Return the weighted residual of a step from blended states, sized as a stage's loss."""
+        if not (self.residual and self.recipe.physics) or batch.mixed is None:
+            return 0.0
+        model, times = self.model, batch.times[:, self.history - 1]
+        state = self._state(batch.mixed, times)
+        conditions, _ = self._truth(batch.mixed[:, -1], times + model.spec.time_step)
+        after, _ = model.step(state, conditions)
+        error = self.residual(state.fields[:, -1], after.fields[:, -1])
+        anomaly = (after.fields[:, -1] - model.normal(model.dates(after.time))).detach()
+        name = stage.loss if stage.loss in ("l1", "relative_l2") else "l2"
+        loss = self.loss(name, (anomaly + error) / model.scale, anomaly / model.scale)
+        return self.recipe.physics.weight * loss
 
     def _denoising(
-        self,
-        state: State,
-        conditions: Conditions,
-        target: Tensor,
-        draw: Draw,
-        rng: np.random.Generator,
+        self, state: State, conditions: Conditions, target: Tensor, draw: Draw, index: int
     ) -> Tensor:
         """Return PDE-Refiner's loss (Lippe et al. 2023): predict, or find one pass's noise."""
-        model = self.model
+        model, estimate = self.model, None
         inputs, base = model.prepare(state, conditions, draw)
         wanted = change = (target - base) / model.scale
-        estimate, index = None, int(rng.integers(model.spec.step.refinements + 1))
         if index:
             wanted = draw(change.shape[1:])
             estimate = change + model.noise_level(index) * wanted
@@ -121,8 +141,9 @@ class Objective:
         starts = self.record.starts(self.history + 1, validation)
         starts = np.random.default_rng(0).permutation(starts)[:count]
         errors, seasons = [], []
-        for first in range(0, len(starts), self.recipe.batch):
-            index = self.record.follow(starts[first : first + self.recipe.batch], self.history + 1)
+        size = max(self.recipe.batch // (self.recipe.accumulate * ranks.count()), 1)
+        for first in range(0, len(starts), size):
+            index = self.record.follow(starts[first : first + size], self.history + 1)
             conditions, target = self.truth(index[:, -1])
             _, outputs = self.model.step(self.state(index[:, :-1]), conditions)
             errors.append((outputs - target) / self.model.scale)

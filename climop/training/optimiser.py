@@ -31,7 +31,11 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 def _is_matrix(weight: Tensor) -> bool:
-    return weight.ndim in (2, 4) and weight.shape[:-2].numel() <= _LARGEST_STACK
+    return (
+        weight.ndim in (2, 4)
+        and weight.shape[:-2].numel() <= _LARGEST_STACK
+        and not weight.is_complex()
+    )
 
 
 class Optimiser:
@@ -41,6 +45,9 @@ class Optimiser:
         self.weight_decay = weight_decay
         self.matrices = [weight for weight in weights.values() if _is_matrix(weight)]
         self.momenta = [torch.zeros_like(weight) for weight in self.matrices]
+        self.alike: dict[torch.Size, list[int]] = {}
+        for index, weight in enumerate(self.matrices):
+            self.alike.setdefault(weight.shape, []).append(index)
         gains = [weight for name, weight in weights.items() if name.endswith("log_gain")]
         rest = [
             w for name, w in weights.items() if not (_is_matrix(w) or name.endswith("log_gain"))
@@ -49,7 +56,8 @@ class Optimiser:
             {"params": rest, "pace": 1, "weight_decay": weight_decay},
             {"params": gains, "pace": _GAIN_PACE, "weight_decay": 0},
         ]
-        self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
+        real = not any(weight.is_complex() for weight in rest)
+        self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=real)
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
@@ -58,15 +66,17 @@ class Optimiser:
             group["lr"] = rate * group["pace"]
         self.adam.step()
         self.adam.zero_grad()
-        for weight, momentum in zip(self.matrices, self.momenta, strict=True):
-            if weight.grad is None:
+        for shape, indices in self.alike.items():
+            slopes = {i: slope for i in indices if (slope := self.matrices[i].grad) is not None}
+            if not slopes:
                 continue
-            momentum.lerp_(weight.grad, 1 - _MOMENTUM)
-            ahead = weight.grad.lerp(momentum, _MOMENTUM).reshape(-1, *weight.shape[-2:])
-            size = 0.2 * rate * max(weight.shape[-2:]) ** 0.5
-            weight.mul_(1 - rate * self.weight_decay)
-            weight.sub_(orthogonalise(ahead).reshape(weight.shape), alpha=size)
-            weight.grad = None
+            for index, slope in slopes.items():
+                slope.lerp_(self.momenta[index].lerp_(slope, 1 - _MOMENTUM), _MOMENTUM)
+            ahead = torch.stack(list(slopes.values()))
+            steps = orthogonalise(ahead.view(-1, *shape[-2:])).reshape(ahead.shape)
+            for index, step in zip(slopes, steps, strict=True):
+                weight = self.matrices[index].mul_(1 - rate * self.weight_decay)
+                weight.sub_(step, alpha=0.2 * rate * max(shape[-2:]) ** 0.5).grad = None
 
     def state_dict(self) -> dict[str, Tensor]:
         """Return the state as flat tensors."""

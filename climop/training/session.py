@@ -4,24 +4,28 @@ import logging
 import time
 import uuid
 from collections.abc import Mapping
+from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import xarray as xr
+
+from climop import ranks
 from climop.data import open_dataset
 from climop.data.files import Sources
 from climop.data.store.guards import LOCK, locked
 from climop.data.times import format_time
+from climop.devices import choose_device
 from climop.emulator import Emulator, load_model, save_model
 from climop.emulator.saving import SPEC_FILE, digest, model_hash
 from climop.errors import ClimopError
-from climop.models import choose_device, choose_dtype
 from climop.settings import merge, read_yaml
 from climop.sphere.insolation import YEAR_DAYS
 from climop.tensor_files import unpack
 from climop.training import tuning
 from climop.training.calibration import calibrate
-from climop.training.config import Recipe
+from climop.training.config import IDEALISED, Recipe
 from climop.training.loop import Trainer, budget_seconds
 from climop.training.objective import Objective
 from climop.training.record import Record
@@ -41,8 +45,9 @@ def _recipe(
     config: str | Path | Mapping[str, Any] | None,
     changes: Mapping[str, Any],
     source: Emulator | None,
+    data: xr.Dataset,
 ) -> Recipe:
-    """Lay the recipe over the defaults, or over the architecture of the starting model."""
+    """Lay the recipe over the defaults for this data, and the architecture of a starting model."""
     # Whether there is a day and a night depends on the data, not on the model.
     kept, own = {"model", "step"}, {"step": {"diurnal"}}
     base = source.spec.model_dump(include=kept, exclude=own) if source else {}
@@ -50,7 +55,11 @@ def _recipe(
     given = merge(base, read_yaml(config) if isinstance(config, str | Path) else config or {})
     if {"minutes", "steps"} & set(changes):
         given |= {"minutes": None, "steps": None}
-    return Recipe.check(merge(given, changes), str(config) if from_file else "the recipe")
+    given, planar = merge(given, changes), "latitude" not in data.dims
+    climate = given["step"].get("climate") if isinstance(given.get("step"), Mapping) else None
+    if not (climate if climate is not None else not planar and "sample" not in data.dims):
+        given = merge(IDEALISED | {"model": {"arch": "fno" if planar else "sfno"}}, given)
+    return Recipe.check(given, str(config) if from_file else "the recipe")
 
 
 def _check_target(out: Path) -> None:
@@ -59,7 +68,21 @@ def _check_target(out: Path) -> None:
         raise ClimopError(f"{out} exists and is not a model folder. Choose another --out.")
 
 
-def _check_length(record: Record, recipe: Recipe) -> None:
+def _check_fit(record: Record, recipe: Recipe) -> None:
+    """Refuse a recipe that the data or the number of ranks cannot serve."""
+    if recipe.batch < ranks.count():
+        raise ClimopError(f"Each rank needs a sample. Give --set batch={ranks.count()}, or more.")
+    if record.pairs and (recipe.step.history > 1 or any(s.lengths != (1,) for s in recipe.stages)):
+        raise ClimopError("Pairs have no times: step.history and the stages' lengths must be 1.")
+    if wanted := recipe.data.symmetries:
+        domain, alike = (
+            record.domain,
+            len({*zip(record.domain.space, record.domain.periodic, strict=True)}) == 1,
+        )
+        if "x" not in domain.dims or "static" in record.roles.values():
+            raise ClimopError("data.symmetries needs planar data without static fields.")
+        if "transpose" in wanted and not (alike and len(domain.dims) == 2):
+            raise ClimopError("The symmetry 'transpose' needs two axes that are alike.")
     needed = recipe.step.history + max(max(stage.lengths) for stage in recipe.stages)
     if not record.starts(needed).size:
         raise ClimopError(
@@ -70,12 +93,19 @@ def _check_length(record: Record, recipe: Recipe) -> None:
 
 def _provenance(record: Record, source: Emulator | None) -> dict[str, Any]:
     periods = {"trained": record.times[: record.split], "validated": record.times[record.split :]}
+    if record.cases > 1:
+        periods = {} if record.pairs else {"trained": record.times}
     described = map(record.attrs.get, ("title", "source", "institution"))
     return {
         "climop": version("climop"),
         "data": str(next(iter(filter(None, described)), "not stated")),
         "simulated": str(record.attrs.get("simulated", "")).lower() == "true",
         **{k: [format_time(t[0]), format_time(t[-1])] for k, t in periods.items() if len(t)},
+        **(
+            {"samples": record.cases * record.split // len(record.times)}
+            if record.cases > 1
+            else {}
+        ),
         **({"started_from": source.spec.name} if source else {}),
     }
 
@@ -89,7 +119,7 @@ def _finish(trainer: Trainer) -> dict[str, Any]:
     if recipe.steps:
         steps = _STEP_COST * recipe.steps * recipe.batch * share / (1 - share)
         years = min(years, steps * model.spec.step_seconds / 86400 / YEAR_DAYS)
-    seconds = budget_seconds(recipe) - position.seconds - (time.monotonic() - began)
+    seconds = budget_seconds(recipe) - position.seconds - ranks.highest(time.monotonic() - began)[0]
     years = tuning.tune(objective, seconds, years if share else 0)
     if years:
         calibrate(objective)
@@ -117,9 +147,10 @@ def train(
     device: str = "auto",
     overwrite: bool = False,
 ) -> Emulator:
-    """Train an emulator on a record, save it in the folder `out`, and return it.
+    """Train an emulator on a record, trajectories or pairs, and save it in the folder `out`.
 
-    The same call continues an interrupted run, exactly so under a budget in steps.
+    The same call continues an interrupted run, exactly so under a budget in steps. Under
+    ``torchrun`` the ranks share each batch, and any number of them can continue a run.
 
     Parameters
     ----------
@@ -139,29 +170,29 @@ def train(
     source = None if start_from is None else load_model(start_from)
     shorthands = {"model.arch": arch, "minutes": minutes, "steps": steps, "seed": seed}
     changes = {**(settings or {}), **{k: v for k, v in shorthands.items() if v is not None}}
-    recipe = _recipe(config, changes, source)
     _check_target(out)
     if (out / SPEC_FILE).exists() and not overwrite:
         raise ClimopError(f"{out} holds a model. Give --overwrite to replace it, or a new --out.")
-    record = Record(open_dataset(data), recipe.data)
-    _check_length(record, recipe)
+    recipe = _recipe(config, changes, source, opened := open_dataset(data))
+    record = Record(opened, recipe.data)
+    _check_fit(record, recipe)
     model = new_emulator(record, recipe, recipe.name or out.resolve().name)
     if source:
         warm_start(model, source)
-    model.precision = choose_dtype(recipe.precision, place)
+    model.to(place).set_precision(recipe.precision)
     sample = digest(record.read(record.starts(2)[[0, -1]]))
     identity: dict[str, Any] = {
-        "recipe": recipe.model_dump(mode="json"),
+        "recipe": recipe.model_dump(mode="json", exclude={"accumulate", "checkpointing"}),
         "data": [list(record.fields), str(record.times[0]), len(record.times), sample],
         "--from": source and model_hash(source),
     }
-    objective, checkpoint = Objective(model.to(place), record, recipe), out / CHECKPOINT_FILE
-    with locked(out, out):
+    objective, checkpoint = Objective(model, record, recipe), out / CHECKPOINT_FILE
+    with locked(out, out) if ranks.leading() else nullcontext():
         trainer = Trainer(objective, checkpoint, {"identity": identity, "key": uuid.uuid4().hex})
         if checkpoint.exists():
             _resume(trainer, overwrite)
         tracker = Tracker(
-            tracking,
+            tracking if ranks.leading() else "off",
             out.resolve().parent,
             model.spec.name,
             trainer.notes["key"],
@@ -173,10 +204,12 @@ def train(
             caveats = recipe.caveats or (_SIMULATED,) * provenance["simulated"]
             provenance["recipe"] = identity["recipe"]
             model.spec = model.spec.replace(provenance=provenance, caveats=caveats)
-            save_model(model, out)
-            checkpoint.unlink()
+            if ranks.leading():
+                save_model(model, out)
+                checkpoint.unlink()
         finally:
             tracker.close(trainer.position.curves, finished=not checkpoint.exists())
+    ranks.wait()
     return load_model(out)
 
 

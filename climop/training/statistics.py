@@ -11,6 +11,7 @@ from torch import Tensor
 from climop.data import split_field, variables
 from climop.data.times import format_time
 from climop.emulator import Emulator, Spec, clock
+from climop.emulator.plane import Plane
 from climop.emulator.step import combine
 from climop.errors import ClimopError
 from climop.forecast.health import WINDOWS_IN_YEAR, Window, Windows
@@ -99,12 +100,15 @@ def _static(record: Record, name: str) -> tuple[Tensor, dict[str, Any]]:
 
 def new_emulator(record: Record, recipe: Recipe, name: str) -> Emulator:
     """Return an untrained emulator that knows the climate of the training period."""
-    date = perpetual_date(record.times[: record.split], record.step)
-    cycle, fine_cycle, valid, extremes = _climatology(record, seasonal=date is None)
+    climate, times = recipe.step.climate, np.unique(record.times[: record.split])
+    date = perpetual_date(times, record.step) if climate else None
+    cycle, fine_cycle, valid, extremes = _climatology(record, seasonal=climate and date is None)
     count = sum(role in ("prognostic", "diagnostic") for role in record.roles.values())
     weights, grid = record.domain.weights(valid), record.domain.grid
     mean = (cycle[0].double() * weights).sum((1, 2)).float()[:, None, None]
-    cycle[0], fine_cycle[0] = (torch.where(valid, c[0], mean) for c in (cycle, fine_cycle))
+    cycle[0], fine_cycle[0] = (
+        torch.where(valid & climate, c[0], mean) for c in (cycle, fine_cycle)
+    )
     cycle, fine_cycle = cycle[:, :count], fine_cycle[:, count:]
 
     moments, spectra = [], []
@@ -133,12 +137,12 @@ def new_emulator(record: Record, recipe: Recipe, name: str) -> Emulator:
         attrs = {
             key: np.asarray(array.attrs[key]).item() for key in _KEPT_ATTRS if key in array.attrs
         }
-        role, series = record.roles[field], "latitude" not in array.dims
+        role, series = record.roles[field], record.domain.dims[-1] not in array.dims
         fields.append({"name": field, "role": role, "attrs": attrs, "series": series, **numbers})
     described = {
         "name": name,
-        "latitude": record.domain.latitude,
-        "longitude": record.domain.longitude,
+        **({"plane": record.domain} if isinstance(record.domain, Plane) else record.domain.coords),
+        "unfolded": record.unfolded,
         "step_seconds": int(record.step.astype(np.int64)),
         "fields": fields,
         "perpetual_date": date,
@@ -149,9 +153,8 @@ def new_emulator(record: Record, recipe: Recipe, name: str) -> Emulator:
         torch.manual_seed(recipe.seed)
         model = Emulator(Spec.check(described, "the data"))
     # With its bandwidth written down, the network can be built for any other grid.
-    model.spec = model.spec.replace(
-        model=recipe.model.model_dump() | {"modes": model.network.modes}
-    )
+    modes = getattr(model.network, "modes", None)
+    model.spec = model.spec.replace(model=recipe.model.model_dump() | {"modes": modes})
     model.climatology, model.forcing_climatology = cycle.clone(), fine_cycle.clone()
     model.valid, model.forcing_valid = valid[:count].clone(), valid[count:].clone()
     if static:
@@ -159,7 +162,8 @@ def new_emulator(record: Record, recipe: Recipe, name: str) -> Emulator:
     if grid:
         model.power = torch.cat(spectra).mean(0)
     _fit_global_means(model, record)
-    model.weather = _weather(model, record)
+    if climate:
+        model.weather = _weather(model, record)
     return model
 
 

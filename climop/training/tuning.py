@@ -11,13 +11,13 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from climop import ranks
 from climop.emulator import Conditions, Emulator, State
 from climop.emulator.step import combine
 from climop.forecast.health import Health
@@ -79,7 +79,7 @@ class FreeRuns:
         model, record, members = self.model, self.objective.record, len(self.index)
         place = (np.arange(members) / members + self.rounds * _GOLDEN_RATIO / members) % 1
         index = (place * record.split).astype(int)
-        values = record.read(index)[:, len(model.spec.outputs) :].to(model.device)
+        values = record.read(index, len(model.spec.outputs)).to(model.device)
         anomaly = model.departure(values, model.dates(record.times[index]))
         return lambda times: model.conditions(model.dates(times), anomaly)
 
@@ -92,8 +92,8 @@ class FreeRuns:
         self.rounds += 1
         keys = [(recipe.seed, member, -self.rounds) for member in range(len(self.index))]
         health, grid = Health(model), model.spec.domain.grid
-        total, seasons, spectra, variances = torch.zeros(()), [], [], []
-        steps = islice(advance(model, state, self._forcing(), keys, np.inf), _ROUND_STEPS)
+        total, seasons, spectra, variances = 0, [], [], []
+        steps = advance(model, state, self._forcing(), keys, _ROUND_STEPS, np.inf)
         for step, (state, outputs) in enumerate(steps):
             seasons.append(model.season(model.dates(state.time)))
             anomaly = outputs - combine(seasons[-1], model.climatology)
@@ -178,12 +178,14 @@ def choose(objective: Objective, candidates: list[dict[str, Tensor]], fit_noise:
 
 def tune(objective: Objective, seconds: float, years: float) -> float:
     """Tune the model for at most this long, and return the years that it simulated."""
+    if seconds <= 0 or not years:
+        return 0
     runs, model, began = FreeRuns(objective), objective.model, time.monotonic()
     tuned = [model.correction, *([model.noise.log_gain.data] if model.noise else [])]
     means, adjusted, done = [tensor.clone() for tensor in tuned], 0, 0.0
     response, trained = _response(objective), tuned[-1].clone()
     with progress_bar("Tuning the climate", 1) as tick:
-        while years >= runs.years and seconds > 0 and done < 1:
+        while years >= runs.years and done < 1:
             if climate := runs.round():
                 adjusted += 1
                 _adjust(model, climate, 0.7 / (1 + adjusted / 6) ** 0.5, response, trained)
@@ -196,7 +198,7 @@ def tune(objective: Objective, seconds: float, years: float) -> float:
                 damping = 1 - 0.95 * (1 - step.damping)
                 log.info("A free run blew up. Raising the damping to %.3g a day.", damping)
                 model.spec = model.spec.replace(step=step.model_dump() | {"damping": damping})
-            elapsed = (time.monotonic() - began) * (runs.rounds + 0.5) / runs.rounds
+            elapsed = ranks.highest(time.monotonic() - began)[0] * (runs.rounds + 0.5) / runs.rounds
             spent = max(elapsed / seconds, (runs.rounds + 0.5) * runs.years / years)
             tick(spent - done)
             done = spent

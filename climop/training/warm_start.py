@@ -48,7 +48,14 @@ def _copy_filter(target: Any, source: Any) -> None:
     elif isinstance(target, PlanarFilter):
         sides = target.modes, source.modes
         both_signs, positive = (tuple(range((1 - n) * sign, n) for n in sides) for sign in (1, 0))
-        _copy(target.weight, source.weight, both_signs, positive)  # type: ignore[arg-type]
+        _copy(target.weight, source.weight, *[both_signs] * (target.weight.ndim - 4), positive)  # type: ignore[arg-type]
+
+
+def _copy_whole(model: Emulator, source: Emulator) -> None:
+    ours, theirs = ((input_names(m.spec), m.spec.outputs, m.spec.model) for m in (model, source))
+    if ours != theirs:
+        raise ClimopError("For this architecture, --from needs the same fields and model settings.")
+    model.network.load_state_dict(source.network.state_dict())
 
 
 @torch.no_grad()
@@ -58,6 +65,9 @@ def warm_start(model: Emulator, source: Emulator) -> None:
         ours, theirs = getattr(model.spec.model, key), getattr(source.spec.model, key)
         if ours != theirs:
             raise ClimopError(f"--from keeps model.{key}, which is {theirs} there, not {ours}.")
+    if model.spec.model.arch not in ("sfno", "fno") or model.spec.unfolded:
+        _copy_whole(model, source)
+        return
     new: Any = model.network
     old: Any = source.network
     outputs, hidden = (

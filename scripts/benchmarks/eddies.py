@@ -48,7 +48,7 @@ def main() -> None:
     print(f"ours of 5 cm in the reference   {real[ours['amplitude_m'] >= STRONG].mean():6.1%}")
 
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "climop.cli", "eddies", args.data]
+        command = [sys.executable, "-m", "climop", "eddies", args.data]
         seconds = cpu_seconds([*command, "--out", str(Path(folder) / "eddies.csv")])
         print(f"climop eddies, whole command    {seconds:6.2f} s")
         if args.peer:

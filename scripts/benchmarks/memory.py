@@ -11,7 +11,7 @@ import time
 
 for days in (365, 3650):
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "climop.cli", "rollout", *sys.argv[1:]]
+        command = [sys.executable, "-m", "climop", "rollout", *sys.argv[1:]]
         command += ["--days", str(days), "--out", f"{folder}/run.zarr"]
         began = time.perf_counter()
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL)

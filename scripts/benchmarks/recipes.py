@@ -1,4 +1,4 @@
-"""Compare training recipes, and the FNO with the SFNO, at equal cost on one GCM record.
+"""Compare training recipes, and the architectures, at equal cost on one GCM record.
 
 Cost is counted in passes through the network; one with gradients counts as three. The record's
 last tenth, which no model trains on, scores the forecasts.
@@ -26,6 +26,14 @@ Folder = Annotated[Path, typer.Argument(help="Where the models and runs are kept
 HEADER = "| Recipe | RMSE | CRPS | Spread | Bias | Amplitude | 24 h change | Health |"
 UNTUNED = {"tuning.share": 0}
 SILENT = {"step.residual_noise": False}
+# What suits each network to a 24x48 grid.
+NETWORKS: dict[str, dict[str, Any]] = {
+    "sfno": {},
+    "fno": {},
+    "afno": {"model.patch": 1},
+    "graph": {"model.nodes": 642},
+    "deeponet": {"model.modes": 12, "model.depth": 2},
+}
 LENGTHS = [1, 2, 4, 8]
 RECIPES: dict[str, dict[str, Any]] = {
     "one-step L2": {"stages": [{}]},
@@ -104,23 +112,54 @@ def methods(data: Data, folder: Folder, first: int = 6000, further: int = 3000) 
 
 
 @app.command()
-def architectures(data: Data, folder: Folder, minutes: float = 2, seeds: int = 3) -> None:
-    """Train both networks with the default recipe, and map the poles' weather in their years."""
+def architectures(data: Data, folder: Folder, minutes: float = 4) -> None:
+    """Train each network with the default recipe, and map the poles' weather in their years."""
+    record = climop.open_dataset(data)
+    years = {"GCM (simulated)": record.isel(time=slice(-1460, None, 4))}
+    print(HEADER)
+    for arch, settings in NETWORKS.items():
+        model = trained(record, folder / arch, settings, arch=arch, minutes=minutes)
+        print(row(arch, model, record), flush=True)
+        years[arch] = climop.open_dataset(model.with_suffix(".zarr"))
+    spectra(years, folder / "spectra.png")
+    poles(years, folder / "poles.png")
+
+
+@app.command()
+def seeds(data: Data, folder: Folder, count: int = 3, first: int = 0) -> None:
+    """Train with the default recipe, unchanged, from several seeds."""
     record = climop.open_dataset(data)
     print(HEADER)
-    for arch, seed in [("sfno", 0), ("fno", 0), *(("sfno", seed) for seed in range(1, seeds))]:
-        model = trained(record, folder / f"{arch}{seed}", {}, arch=arch, seed=seed, minutes=minutes)
-        print(row(f"{arch.upper()}, seed {seed}", model, record), flush=True)
-    years = {"GCM (simulated)": record.isel(time=slice(-1460, None, 4))}
-    years |= {
-        arch.upper(): climop.open_dataset(folder / f"{arch}0.zarr") for arch in ("sfno", "fno")
+    for seed in range(first, first + count):
+        print(
+            row(f"seed {seed}", trained(record, folder / str(seed), {}, seed=seed), record),
+            flush=True,
+        )
+
+
+def spectra(years: dict[str, xr.Dataset], path: Path) -> None:
+    """Draw each year's spectrum of the 24-hour change of z500, over the GCM's."""
+    figure = Figure(figsize=(6, 3.5), layout="constrained")
+    axes = figure.subplots()
+    changes = {
+        name: select_field(year, "z500").diff("time").to_dataset() for name, year in years.items()
     }
-    poles(years, folder / "poles.png")
+    powers = {
+        name: climop.spectrum(change, "z500")["power"][1:] for name, change in changes.items()
+    }
+    reference = powers.pop("GCM (simulated)")
+    for name, power in powers.items():
+        axes.plot(power["degree"], power / reference, label=name)
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.set(xlabel="Degree", ylabel="Power over the simulated GCM's", yscale="log")
+    axes.set_title("The 24-hour change of z500 in a free year")
+    axes.legend()
+    figure.savefig(path, dpi=100)
 
 
 def poles(years: dict[str, xr.Dataset], path: Path) -> None:
     """Draw the RMS 24-hour change of z500 over both poles."""
-    figure = Figure(figsize=(9, 6), layout="constrained")
+    figure = Figure(figsize=(2.4 * len(years), 5.2), layout="constrained")
     for column, (name, year) in enumerate(years.items()):
         change = np.sqrt((select_field(year, "z500").diff("time") ** 2).mean("time"))
         change = change.pad(longitude=(0, 1), mode="wrap")
@@ -131,7 +170,7 @@ def poles(years: dict[str, xr.Dataset], path: Path) -> None:
             shown = axes.contourf(
                 angle, 90 - sign * change["latitude"], change, levels, extend="max"
             )
-            axes.set(ylim=(0, 60), xticks=[], yticks=[], title=f"{name}, {pole} of {30 * sign}°")
+            axes.set(ylim=(0, 60), xticks=[], yticks=[], title=f"{name}\n{pole} of {30 * sign}°")
             axes.set_theta_zero_location("S" if sign > 0 else "N")
     figure.colorbar(shown, ax=figure.axes, label="RMS 24-hour change of z500 (m² s⁻²)", shrink=0.7)
     figure.savefig(path, dpi=80)

@@ -5,8 +5,9 @@ import torch
 import torch_harmonics as peer
 from torch.nn import functional
 
+from climop.devices import choose_device, choose_dtype
 from climop.errors import ClimopError
-from climop.models import FNO, SFNO, ModelConfig, choose_device, choose_dtype, freeze
+from climop.models import FNO, SFNO, ModelConfig, freeze
 from climop.models.fno import PlanarFilter
 from climop.models.sfno import GRADIENT_SCALE
 from climop.sphere import Grid

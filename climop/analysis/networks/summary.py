@@ -31,6 +31,8 @@ def summarise_network(graph: xr.Dataset) -> dict[str, Any]:
             "longest_track_maps": int(lengths.max(initial=0)),
             "highest_strength_m_s": float(graph["strength"].max()),
         }
+    elif graph.attrs.get("analysis") == "latent_network":
+        summary["communities"] = int(graph["community"].max()) + 1
     else:
         labels = graph["coherent_set"].values
         summary |= {

@@ -67,6 +67,12 @@ def command(
             device=device,
             **given,
         )
-    deliver(
-        analyse, summarise_climate if run else summarise_scores, out, figure, overwrite, as_json
-    )
+
+    def summarise(result: Any) -> Any:
+        if result.attrs["analysis"] == "cases":
+            from climop.forecast.case_scores import summarise_cases
+
+            return summarise_cases(result)
+        return summarise_climate(result) if run else summarise_scores(result)
+
+    deliver(analyse, summarise, out, figure, overwrite, as_json)

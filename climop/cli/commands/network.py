@@ -127,3 +127,20 @@ def climate(
         member=member,
     )
     deliver_graph(analyse, summarise_network, out, graphml, figure, overwrite, as_json)
+
+
+@command.command()
+def latent(
+    model: Annotated[str, Argument(help="The folder of a model of --arch graph.")],
+    out: Out = None,
+    graphml: GraphML = None,
+    figure: Figure = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Export the links that a graph model has learned between the nodes of its mesh."""
+    from climop.analysis.networks import latent_network, summarise_network
+    from climop.report.graph_delivery import deliver_graph
+
+    analyse = partial(latent_network, model)
+    deliver_graph(analyse, summarise_network, out, graphml, figure, overwrite, as_json)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from climop.cli.options import AsJson, Device, Overwrite, Seed, Variables, show, split_names
+from climop.cli.options import AsJson, Device, Model, Overwrite, Seed, Variables, show, split_names
 from climop.errors import ClimopError, HealthError
 
 
@@ -21,7 +21,7 @@ def _constants(pairs: list[str]) -> dict[str, float]:
 
 def command(
     days: Annotated[float, Option(help="Length of the run.")] = 10,
-    model: Annotated[str, Option(help="A bundled name or a model folder.")] = "starter",
+    model: Model = "starter",
     init: Annotated[str | None, Option(help="Data to start from; else ERA5 of 1959-01-02.")] = None,
     start: Annotated[str | None, Option(help="Time to start from; else the data's last.")] = None,
     out: Annotated[Path, Option(help="The store to write.")] = Path("run.zarr"),

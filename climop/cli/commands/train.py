@@ -9,10 +9,12 @@ from climop.cli.options import AsJson, Device, End, Overwrite, Start, Variables,
 
 
 def command(
-    data: Annotated[str, Option(help="The record to train on.")],
+    data: Annotated[str, Option(help="The record or the samples to train on.")],
     out: Annotated[Path, Option(help="The model folder to write.")],
     config: Annotated[Path | None, Argument(help="A YAML recipe; else the default one.")] = None,
-    arch: Annotated[str | None, Option(help="sfno (the default) or fno.")] = None,
+    arch: Annotated[
+        str | None, Option(help="sfno (the default), fno, afno, deeponet or graph.")
+    ] = None,
     minutes: Annotated[float | None, Option(help="Time budget; 10 by default.")] = None,
     steps: Annotated[int | None, Option(help="Budget in updates, which is reproducible.")] = None,
     seed: Annotated[int | None, Option(help="Seed of the random numbers.")] = None,

@@ -1,0 +1,1 @@
+"""The planar benchmarks of neural operators: Burgers, Darcy and Navier-Stokes."""
