@@ -1,6 +1,6 @@
 """The global or regional grid of an emulator, and the moving of data onto it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -11,6 +11,7 @@ import xarray as xr
 from climop.errors import ClimopError
 from climop.sphere import Grid, harmonics
 from climop.sphere.grid import area_weights, wraps_around
+from climop.sphere.matrix_transform import Basis, basis
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Domain:
 
     latitude: tuple[float, ...]
     longitude: tuple[float, ...]
+    _bases: dict[object, Basis] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(cls, data: xr.Dataset | xr.DataArray | Grid) -> Self:
@@ -59,6 +61,13 @@ class Domain:
         except ClimopError:
             return None
 
+    def synthesis(self, degrees: int, like: torch.Tensor) -> Basis:
+        """Return the global grid's basis. A compiled step can look into a dict, not a cache."""
+        key = degrees, like.dtype, like.device
+        if key not in self._bases:
+            self._bases[key] = basis(self.grid, degrees, "synthesis", like.dtype, like.device)
+        return self._bases[key]
+
     def weights(self, valid: torch.Tensor) -> torch.Tensor:
         """Return area weights that sum to 1 over each mask (..., latitude, longitude)."""
         weights = valid * torch.from_numpy(area_weights(self.latitude))[:, None].to(valid.device)
@@ -81,9 +90,9 @@ class Domain:
         if self.grid and not source.grid:
             Grid.from_coordinates(source.latitude, source.longitude)
         if self.grid and source.grid and source.grid.nlat <= self.grid.nlat:
-            field = torch.tensor(values, dtype=torch.float64)
-            if field.isfinite().all():
-                return harmonics.regrid(field, source.grid, self.grid).numpy().astype(values.dtype)
+            maps = torch.tensor(values, dtype=torch.float64)
+            if maps.isfinite().all():
+                return harmonics.regrid(maps, source.grid, self.grid).numpy().astype(values.dtype)
         from climop.sphere.regrid import conservative
 
         return conservative(source.latitude, source.longitude, self.latitude, self.longitude)(

@@ -63,7 +63,8 @@ def load_model(model: str | Path | Emulator = "starter") -> Emulator:
         raise ClimopError(f"{path} is missing or cut short ({error}). Copy it again.") from None
     degrees = tensors.get("power", torch.empty(0)).shape[-1]
     # A model with no storage comes first, so that only what the file holds is ever allocated.
-    with torch.device("meta"):
+    # A network of the user's may need values to be built.
+    with torch.device("meta") if spec.model.built_in else torch.random.fork_rng(devices=[]):
         expected = Emulator(spec, degrees).state_dict()
     for name in expected.keys() | tensors.keys():
         if (

@@ -196,7 +196,7 @@ def assimilate(
     model: str | Path | Emulator,
     background: Sources,
     *,
-    iterations: int = 50,
+    iterations: int = 80,
     out: str | Path | None = None,
     overwrite: bool = False,
     device: str = "auto",

@@ -13,6 +13,7 @@ from scipy.special import eval_legendre
 import climop
 from climop.analysis.regions import area_mean
 from climop.data import select_field
+from climop.emulator.domain import Domain
 from climop.simulate.planar.navier_stokes import NavierStokes, initial_vorticity, standard_forcing
 from climop.simulate.planar.samples import axis
 from climop.sphere import EARTH_RADIUS
@@ -44,19 +45,26 @@ def rmse(data: xr.Dataset, truth: xr.Dataset, names: list[str], when: np.datetim
 
 
 @app.command()
-def twin(seed: int = 0, iterations: int = 50) -> None:
-    """Two runs of starter part for four days. One is observed for a day, at 5% of its points."""
+def twin(seed: int = 0, stations: bool = False) -> None:
+    """Two runs of starter part for four days. One is observed for a day, at 5% of its points.
+
+    The points are new at each time, or with --stations always the same.
+    """
     model, rng = climop.load_model("starter"), np.random.default_rng(seed)
     names, spun = model.spec.names("prognostic"), climop.rollout(model, days=20, seed=seed)
     truth = climop.rollout(model, spun, days=8, seed=seed + 1)
     start = spun["time"].values[-1] + 4 * DAY
     background = climop.rollout(model, spun, days=4, seed=seed + 2)
     errors = {field.name: 0.1 * field.anomaly for field in model.spec.select("prognostic")}
-    cells = rng.choice(48 * 96, round(0.05 * 48 * 96), replace=False)
-    table = observe(truth.sel(time=slice(start, start + DAY)), errors, cells, rng, 1)
+    window = truth.sel(time=slice(start, start + DAY))
+    cells = [rng.choice(48 * 96, 230, replace=False) for _ in window["time"]]
+    table = pd.concat(
+        observe(window.isel(time=[index]), errors, cells[0 if stations else index], rng, 1)
+        for index in range(len(cells))
+    )
     began = time.perf_counter()
-    fitted = climop.assimilate(table, model, background, iterations=iterations)
-    print(f"{len(table)} observations in {time.perf_counter() - began:.0f} s", fitted.attrs)
+    fitted = climop.assimilate(table, model, background)
+    print(f"{len(table)} observations in {time.perf_counter() - began:.0f} s")
     free, forecast = (
         climop.rollout(model, d, days=n, noise=False) for d, n in ((background, 4), (fitted, 3))
     )
@@ -86,12 +94,8 @@ def era5(data: str, dates: str = "2026-02-05,2026-02-09,2026-02-13") -> None:
         )
         area[cells] = 0
         for label, state in zip(("background", "analysis"), states, strict=True):
-            ours = select_field(state, "msl").sel(time=date)
-            ours = xr.concat([ours, ours[:, :1].assign_coords(longitude=[360.0])], "longitude")
-            error = ours.interp_like(msl, kwargs={"fill_value": None}) - msl
-            print(
-                f"{date} {label}: {np.average(error.values.ravel() ** 2, weights=area) ** 0.5:.0f} Pa"
-            )
+            error = Domain.of(msl).read(select_field(state, "msl").sel(time=date)) - msl.values
+            print(f"{date} {label}: {np.average(error.ravel() ** 2, weights=area) ** 0.5:.0f} Pa")
 
 
 @app.command()

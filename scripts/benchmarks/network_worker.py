@@ -50,7 +50,7 @@ def build(library: str, case: dict, dtype: torch.dtype) -> torch.nn.Module:
         if case["arch"] == "fno"
         else {"knots": None, "gradients": False}
     )
-    config = ModelConfig(arch=case["arch"], width=width, depth=depth, **own)
+    config = ModelConfig(arch=case["arch"], width=width, depth=depth, norm=False, **own)
     network = build_network(
         config, CHANNELS, CHANNELS, (True, True), Grid.parse(f"{rows}x{columns}")
     )

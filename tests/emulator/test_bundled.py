@@ -52,8 +52,11 @@ def test_era5_surface_beats_persistence_in_february(real_data):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 def test_cuda_agrees_with_the_cpu_and_trains(waves, tmp_path):
-    cpu, cuda = (climop.rollout(days=1, device=d, precision="float32").z for d in ("cpu", "cuda"))
+    options = {"days": 1, "noise": False}
+    cpu, cuda = (
+        climop.rollout(device=d, precision="float32", **options).z for d in ("cpu", "cuda")
+    )
     np.testing.assert_allclose(cuda, cpu, atol=2)
-    np.testing.assert_allclose(climop.rollout(days=1, device="cuda").z, cpu, atol=150)
+    np.testing.assert_allclose(climop.rollout(device="cuda", **options).z, cpu, atol=150)
     model = climop.train(waves(), tmp_path, steps=200, device="cuda", tracking="off")
     assert model.spec.provenance["validation_loss"] < 0.8

@@ -10,6 +10,7 @@ from climop.emulator.saving import model_hash
 from climop.emulator.step import input_names
 from climop.errors import ClimopError
 from climop.training import loop, record, tuning
+from climop.training.batches import Batches
 from climop.training.config import DataConfig, Recipe
 from climop.training.objective import Objective
 from climop.training.record import Record
@@ -107,7 +108,7 @@ def test_memory_does_not_grow_with_the_rollouts_length(waves):
     for stage in recipe.stages:
         saved = []
         with torch.autograd.graph.saved_tensors_hooks(lambda t, s=saved: s.append(t.numel()), int):
-            objective(stage, np.random.default_rng(0))
+            objective(stage, *Batches(held, recipe, torch.device("cpu"))(stage, 0))
         counts.append(sum(saved))
     assert counts[0] == counts[1] > 0
 

@@ -15,7 +15,7 @@ def command(
     background: Annotated[str, Option(help="Data with a state from before the observations.")],
     out: Annotated[Path, Option(help="The store to write, such as state.zarr.")],
     model: Model = "starter",
-    iterations: Annotated[int, Option(help="The most steps of the minimiser.")] = 50,
+    iterations: Annotated[int, Option(help="The most steps of the minimiser.")] = 80,
     device: Device = "auto",
     overwrite: Overwrite = False,
     as_json: AsJson = False,
