@@ -5,7 +5,7 @@ import xarray as xr
 
 from climop.analysis.matching import grid_of, is_global
 from climop.analysis.regions import cell_areas
-from climop.analysis.seasons import climatology_at, covers_year
+from climop.analysis.seasons import YEAR, climatology_at, covers_year
 from climop.analysis.spectra.harmonic import label_degrees, map_power
 from climop.analysis.stream import HORIZONTAL, blocks
 
@@ -121,7 +121,7 @@ class _Years:
 
     def __init__(self, times: np.ndarray, areas: np.ndarray) -> None:
         self.times, self.areas = times, areas
-        self.year_of = (times - times[0]) // np.timedelta64(31556952, "s")
+        self.year_of = (times - times[0]) // np.timedelta64(round(YEAR), "s")
         self.current, self.total, self.squares = np.zeros((3, *areas.shape))
         self.count = 0
 

@@ -6,9 +6,10 @@ import xarray as xr
 from climop.analysis.stream import blocks, record_times
 from climop.data.lazy import Positions, as_index, lazy_variable
 from climop.data.times import TIME_DTYPE
+from climop.sphere.insolation import YEAR_DAYS, cycle_waves
 
 DAY = 86400
-YEAR = 365.2425 * DAY
+YEAR = YEAR_DAYS * DAY
 HARMONICS = 3
 
 
@@ -27,11 +28,10 @@ def _terms(times: np.ndarray) -> dict[str, np.ndarray]:
     seconds = _seconds(times)
 
     def waves(name: str, period: float, count: int) -> dict[str, np.ndarray]:
-        angle = 2 * np.pi * (seconds % period) / period
-        shapes = (np.cos, np.sin)
-        return {
-            f"{name} {f.__name__} {k}": f(k * angle) for k in range(1, count + 1) for f in shapes
-        }
+        # Phases count from 1970, which the coefficients in saved climates rely on.
+        values = np.moveaxis(cycle_waves(seconds % period / period, count), -1, 0)
+        names = [f"{name} {shape} {k}" for k in range(1, count + 1) for shape in ("cos", "sin")]
+        return dict(zip(names, values, strict=True))
 
     annual, daily = waves("annual", YEAR, HARMONICS), waves("daily", DAY, 2)
     mixed = {f"{d}, {a}": daily[d] * annual[a] for d in daily for a in list(annual)[:2]}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from climop.emulator.spec import Spec
-from climop.sphere.insolation import day_phase, insolation, year_phase
+from climop.sphere.insolation import cycle_waves, day_phase, insolation, year_phase
 
 DAY = np.timedelta64(86400, "s")
 # The time of data that has none.
@@ -16,9 +16,8 @@ _TYPICAL_SUN, _SUN_SCALE = 340.0, 200.0  # W m-2
 
 def season_basis(times: np.ndarray, harmonics: int) -> np.ndarray:
     """Return 1, cos, sin, cos 2, sin 2, ... of the time of year, with shape (time, term)."""
-    angle = 2 * np.pi * year_phase(times)[:, None] * np.arange(1, harmonics + 1)
-    waves = np.stack([np.cos(angle), np.sin(angle)], axis=-1).reshape(len(angle), -1)
-    return np.concatenate([np.ones((len(angle), 1)), waves], axis=1, dtype=np.float32)
+    waves = cycle_waves(year_phase(times), harmonics)
+    return np.concatenate([np.ones((len(waves), 1)), waves], axis=1, dtype=np.float32)
 
 
 def hold_date(times: np.ndarray, date: np.datetime64 | None) -> np.ndarray:

@@ -11,6 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from climop.analysis.flow.mesh import ROTATION
 from climop.analysis.spectra import main_spectrum
 from climop.data.variables import GRAVITY
 from climop.plot import style
@@ -18,7 +19,7 @@ from climop.sphere import EARTH_RADIUS
 
 SLOPES = {"−3": -3.0, "−5/3": -5 / 3}
 EQUIVALENT_DEPTHS = (12, 25, 50)  # m
-_BETA = 2 * 7.292e-5 / EARTH_RADIUS
+_BETA = 2 * ROTATION / EARTH_RADIUS
 _COMPANIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "rotational": ("rotational", {"linestyle": "--", "color": style.COLOURS[2]}),
     "divergent": ("divergent", {"linestyle": "--", "color": style.COLOURS[1]}),
@@ -70,12 +71,11 @@ def plot_power(
     slopes
         Exponents of guide lines; by default −3 and −5/3, on new axes.
     """
-    power = main_spectrum(result)
     fresh = ax is None or not ax.lines
     ax = style.line_axes(ax) if ax is None or fresh else ax
     if "complete" in result.coords:
         result = result.isel(wavenumber=result["complete"].values)
-        power = main_spectrum(result)
+    power = main_spectrum(result)
     companions = [name for name in _COMPANIONS if name in result]
     name = label or (("total" if "rotational" in result else "data") if companions else None)
     _lines(power, ax, name, **line)
@@ -88,10 +88,8 @@ def plot_power(
     if fresh:
         _scale_axes(power, ax)
         ax.set(yscale="log", ylabel=style.label_of(power))
-        _limit(ax)
         ax.set_title(style.title(result.attrs["variable"], result), fontsize=11)
-    else:
-        _limit(ax)
+    _limit(ax)
     if slopes is None:
         slopes = SLOPES if fresh else {}
     named = slopes if isinstance(slopes, Mapping) else {f"{slope:g}": slope for slope in slopes}

@@ -29,6 +29,12 @@ def day_phase(time: ArrayLike) -> np.ndarray:
     return (_days(time) + 0.5) % 1
 
 
+def cycle_waves(phase: np.ndarray, harmonics: int) -> np.ndarray:
+    """Return cos, sin, cos 2, sin 2, ... of fractions of a cycle, along a new last axis."""
+    angle = 2 * np.pi * phase[..., None] * np.arange(1, harmonics + 1)
+    return np.stack([np.cos(angle), np.sin(angle)], axis=-1).reshape(*phase.shape, 2 * harmonics)
+
+
 def _sun(days: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the declination, the equation of time (both in radians) and the flux (W m-2)."""
     turn = 2 * np.pi * days / YEAR_DAYS

@@ -94,7 +94,7 @@ def write_graphml(graph: xr.Dataset, path: str | Path) -> None:
     networkx.write_graphml(to_networkx(graph), path)
 
 
-def communities(weights: sparse.sparray, resolution: float = 1.0) -> np.ndarray:
+def communities(weights: sparse.sparray) -> np.ndarray:
     """Label the Louvain communities of non-negative weights, from 0 for the largest.
 
     The matrix may be directed. A node without links is labelled -1.
@@ -106,7 +106,7 @@ def communities(weights: sparse.sparray, resolution: float = 1.0) -> np.ndarray:
     labels = np.full(matrix.shape[0], -1)
     if linked.size:
         matrix = matrix[linked][:, linked]
-        louvain = Louvain(resolution, return_probs=False, return_aggregate=False, random_state=0)
+        louvain = Louvain(return_probs=False, return_aggregate=False, random_state=0)
         labels[linked] = louvain.fit_predict(matrix / matrix.max())
     return labels
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from climop.analysis.flow.mesh import Mesh
+from climop.sphere.points import local_axes
 
 
 def unit_vectors(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     """Return the positions (..., 3) of coordinates in degrees."""
-    phi, lam = np.broadcast_arrays(np.radians(latitude), np.radians(longitude))
-    return np.stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], axis=-1)
+    return local_axes(latitude, longitude)[0]
 
 
 def coordinates(points: np.ndarray, mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:

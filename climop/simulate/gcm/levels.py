@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-GRAVITY = 9.80665  # m s-2
+from climop.data.variables import GRAVITY
+
 GAS_CONSTANT = 287.04  # J kg-1 K-1, dry air
 LAPSE_RATE = 0.0065  # K m-1
 LAPSE_EXPONENT = LAPSE_RATE * GAS_CONSTANT / GRAVITY  # T ∝ p^exponent at the standard lapse rate

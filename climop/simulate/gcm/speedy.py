@@ -25,8 +25,9 @@ from jcm.physics.speedy.speedy_terms import speedy_physics
 from jcm.physics_interface import PhysicsState, PhysicsTendency, compute_physics_step_gridpoint
 from jcm.terrain import TerrainData
 
+from climop.data.variables import GRAVITY
 from climop.errors import HealthError
-from climop.simulate.gcm.levels import GRAVITY, LAPSE_EXPONENT, LAPSE_RATE, Columns
+from climop.simulate.gcm.levels import LAPSE_EXPONENT, LAPSE_RATE, Columns
 
 INTERVAL = 6 * 3600  # s between outputs
 TIME_STEP = 3600  # s
