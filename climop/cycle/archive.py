@@ -7,14 +7,13 @@ status.json         the outcome of the last call
 """
 
 import json
-import os
 import shutil
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from climop.data.store.chunks import replace_file
+from climop.data.store.chunks import flush, replace_file
 from climop.data.times import format_time, parse_time
 from climop.errors import ClimopError
 
@@ -37,12 +36,11 @@ def _manifest(path: Path) -> dict[str, Any] | None:
     return content if isinstance(content, dict) and FORMAT in content else None
 
 
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
 
 
 class Archive:
@@ -81,14 +79,14 @@ class Archive:
     def publish(self, work: Path, time: np.datetime64, manifest: dict[str, Any]) -> None:
         """Give a finished cycle its manifest and its name."""
         for leftover in work.glob(".*"):
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+            _delete(leftover)
         files = sorted(path.name for path in work.iterdir() if path.name != MANIFEST)
         described = {FORMAT: FORMAT_VERSION, "cycle": format_time(time), **manifest, "files": files}
         for path in work.rglob("*"):
-            _flush(path)
+            flush(path)
         write_json(work / MANIFEST, described)
         work.rename(self.folder(time))
-        _flush(self.root)
+        flush(self.root)
 
     def move_latest(self) -> np.datetime64 | None:
         """Point ``latest`` at the newest cycle that was fresh and healthy, and return its time."""
@@ -114,9 +112,7 @@ class Archive:
         for marker in self.root.glob(f"*/{_EXPIRED}"):
             if manifest := _manifest(marker):
                 for path in [p for p in marker.parent.iterdir() if p.name in manifest["files"]]:
-                    shutil.rmtree(
-                        path
-                    ) if path.is_dir() and not path.is_symlink() else path.unlink()
+                    _delete(path)
                 marker.unlink()
                 if not any(marker.parent.iterdir()):
                     marker.parent.rmdir()

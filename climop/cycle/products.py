@@ -102,10 +102,8 @@ def score_cycle(
     from climop.analysis.scores import score
     from climop.emulator.statistics import climatology
 
-    run, truth = (
-        open_dataset(folders[0] / RUN),
-        open_dataset([folder / STATE for folder in folders]),
-    )
+    run = open_dataset(folders[0] / RUN)
+    truth = open_dataset([folder / STATE for folder in folders])
     if not np.isin(run["time"], truth["time"]).any():
         return False
     year = start + np.arange(0, 380, 10) * np.timedelta64(1, "D")

@@ -1,6 +1,5 @@
 """One call of a pipeline: publish what can be published, and say how things stand."""
 
-import errno
 import hashlib
 import logging
 import platform
@@ -19,7 +18,7 @@ from climop.cycle.products import STATE, make_products, score_cycle, spectra_fie
 from climop.cycle.states import States
 from climop.data import open_dataset
 from climop.data.sources import feed
-from climop.data.store.guards import locked
+from climop.data.store.guards import is_disk_full, locked
 from climop.data.times import Time, format_duration, format_time, parse_duration, parse_time
 from climop.emulator import load_model
 from climop.emulator.saving import digest, model_hash
@@ -30,7 +29,6 @@ from climop.settings import merge, read_yaml
 log = logging.getLogger(__name__)
 
 _EPOCH = np.datetime64(0, "s")
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class _Call:
@@ -45,9 +43,8 @@ class _Call:
         self.states, self.hash = States(pipeline, self.model), model_hash(self.model)
         # The bundled state is a replay of the day that it was new.
         self.now = now or (self.states.newest() if pipeline.kind == "bundled" else feed.now())
-        self.key = hashlib.sha256((self.hash + pipeline.model_dump_json()).encode()).hexdigest()[
-            :12
-        ]
+        settings = self.hash + pipeline.model_dump_json()
+        self.key = hashlib.sha256(settings.encode()).hexdigest()[:12]
 
     def note(self, problem: str) -> None:
         log.warning("%s", problem)
@@ -64,7 +61,7 @@ class _Call:
                 state = starting_state(self.model, data, time, None)
         except ClimopError as error:
             # A fault of this machine is no reason to go on to an older state.
-            if isinstance(error.__cause__, OSError) and error.__cause__.errno in _DISK_FULL:
+            if is_disk_full(error.__cause__):
                 raise
             self.note(f"No usable state for {format_time(time)}: {error}")
             sources = None
@@ -100,11 +97,8 @@ class _Call:
 
     def run(self) -> None:
         pipeline, archive, status = self.pipeline, self.archive, self.status
-        time, known, fresh = (
-            self.now - (self.now - _EPOCH) % pipeline.interval,
-            archive.cycles(),
-            None,
-        )
+        time = self.now - (self.now - _EPOCH) % pipeline.interval
+        known, fresh = archive.cycles(), None
         # Newest first, so that a backfill never holds up today's forecast.
         while (age := self.now - time) <= pipeline.reach:
             missed = pipeline.backfill and age <= parse_duration(pipeline.backfill)

@@ -1,6 +1,5 @@
 """Fill a store from a source: plan what is missing, fetch it, and report what stays missing."""
 
-import errno
 import hashlib
 import math
 import shutil
@@ -15,7 +14,7 @@ from climop.data.filling import Filling, schedule
 from climop.data.sources.choose import open_feed
 from climop.data.sources.feed import Feed, Selection
 from climop.data.store import Store, StoreWriter, is_store
-from climop.data.store.guards import check_space, check_target, locked
+from climop.data.store.guards import check_space, check_target, is_disk_full, locked
 from climop.data.times import Duration, Time, format_time, parse_duration, parse_time
 from climop.data.transfer import Transfer, dask_workers
 from climop.errors import ClimopError
@@ -106,10 +105,8 @@ def ingest(
     with ExitStack() as stack:
         work = stack.enter_context(_work_folder(path))
         feed = open_feed(sources, selection, path, work / "unpacked")
-        writer, target = (
-            stack.enter_context(StoreWriter.open(path)) if is_store(path) else None,
-            path,
-        )
+        writer = stack.enter_context(StoreWriter.open(path)) if is_store(path) else None
+        target = path
         if overwrite and (writer or any(work.glob("*.zarr"))):
             # The new store grows in the work folder, under a name that only the same job finds.
             job = hashlib.sha256(repr((feed.identity, selection, period)).encode()).hexdigest()
@@ -145,7 +142,7 @@ def _work_folder(store: Path) -> Iterator[Path]:
         except BaseException as error:
             if not any(folder.glob("*.zarr")) and not any(folder.glob("downloads/*.json")):
                 shutil.rmtree(folder)
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if is_disk_full(error):
                 raise ClimopError(
                     f"The disk of {store} is full. Make room and repeat the command: it continues "
                     "where it stopped."

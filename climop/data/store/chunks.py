@@ -32,11 +32,16 @@ def replace_file(path: Path, content: bytes | memoryview, sync: bool = False) ->
         unfinished.unlink(missing_ok=True)
         raise
     if sync:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        flush(path.parent)
+
+
+def flush(path: Path) -> None:
+    """Make a file, or a folder's list of names, last through a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _write_at(path: Path, mode: str, offset: int, content: bytes | memoryview, sync: bool) -> None:

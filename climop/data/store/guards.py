@@ -1,5 +1,6 @@
 """What a writer checks first: that it is alone, that the path is free, that the disk has room."""
 
+import errno
 import fcntl
 import shutil
 from collections.abc import Iterator
@@ -33,6 +34,11 @@ def check_space(path: Path, needed: int) -> None:
             f"{path} needs {decimal(needed)}, and its disk has {decimal(free)} free. "
             "Make room, or ask for fewer times or fields, or a coarser grid."
         )
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Tell whether an error says that a disk or a quota is full."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 @contextmanager
