@@ -77,8 +77,9 @@ def split_pieces(ds: xr.Dataset, origin: str, units: Mapping[str, str]) -> list[
         ds = name_axes(ds)
         if "status" in ds.coords and "flag_meanings" in ds["status"].attrs:
             status = ds["status"]
-            ds = ds.assign_coords(expver=xr.where(status == 2, 5, 1)).drop_vars("status")
-            ds = ds.isel({status.dims[0]: status.values != 0})
+            if status.dims == ("time",):
+                ds = ds.assign_coords(expver=xr.where(status == 2, 5, 1))
+            ds = ds.drop_vars("status").isel({status.dims[0]: status.values != 0})
         bounds = {coord.attrs.get("bounds") for coord in ds.variables.values()}
         ds = ds.drop_vars([name for name in ds.data_vars if name in bounds])
         versions = [ds.isel(expver=i) for i in range(ds.sizes.get("expver", 0))] or [ds]
