@@ -2,22 +2,24 @@
 
 import json
 import textwrap
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from climop.cli.options import AsJson, show
+from climop.cli.options import AsJson
+from climop.report.printing import show
 
 
 def command(
     paths: Annotated[
-        list[str], typer.Argument(metavar="PATH...", help="A store, data files or a model folder.")
+        list[str], typer.Argument(metavar="PATH...", help="A store, data files or a model.")
     ],
     as_json: AsJson = False,
 ) -> None:
     """Show the coverage, gaps, ranges and provenance of data, or the make-up of a model."""
-    if (Path(paths[0]) / "model.json").is_file():
+    if len(paths) == 1 and _is_model(paths[0]):
         from climop.emulator import describe_model
 
         show(describe_model(paths[0]), as_json)
@@ -30,10 +32,11 @@ def command(
         show(summary, as_json)
         return
     fields, attributes = summary.pop("fields"), summary.pop("attributes")
+    counted = "samples" if "sample" in summary["dimensions"] else "times"
     summary["dimensions"] = [f"{dim} {size}" for dim, size in summary["dimensions"].items()]
     sampled = summary.pop("sampled", None)
-    show({key: "none" if value == [] else value for key, value in summary.items()}, as_json)
-    print(f"\nranges over {sampled} times" if sampled else "\nranges")
+    show(summary, as_json)
+    print(f"\nranges over {sampled} {counted}" if sampled else "\nranges")
     width = max(map(len, fields), default=0)
     for name, field in fields.items():
         print(f"{name:<{width}}  {_spell_range(field)}")
@@ -43,6 +46,13 @@ def command(
             k: ", ".join(map(str, v)) if isinstance(v, list) else v for k, v in attributes.items()
         }
         show({key: textwrap.shorten(str(text), 300) for key, text in texts.items()}, as_json)
+
+
+def _is_model(name: str) -> bool:
+    """Tell a model from data without importing torch. A path comes before a bundled name."""
+    path = Path(name).expanduser()
+    folder = path if path.exists() else files("climop") / "assets" / "models" / name.lower()
+    return (folder / "model.json").is_file()
 
 
 def _spell_range(field: dict[str, Any]) -> str:

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from climop.cli.options import AsJson, End, Overwrite, Start, Variables, show, split_names
+from climop.cli.options import AsJson, End, Overwrite, Start, Variables, split_names
 from climop.errors import ClimopError
+from climop.report.printing import show
 
 
 def command(

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from climop.cli.options import AsJson, Overwrite, Variables, show, split_names
+from climop.cli.options import AsJson, Overwrite, Variables, split_names
+from climop.report.printing import show
 
 
 def command(
