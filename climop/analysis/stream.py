@@ -54,6 +54,16 @@ def _in_shape(ds: xr.Dataset) -> bool:
     )
 
 
+def require_sphere(data: xr.Dataset | xr.DataArray) -> None:
+    """Refuse planar data, in an analysis that needs latitude and longitude."""
+    if "x" in data.dims and "latitude" not in data.dims:
+        axes = "y and x" if "y" in data.dims else "x alone"
+        raise ClimopError(
+            f"The data is planar, along {axes}, and this needs latitude and longitude. Only "
+            "`spectra --method fft2`, with no --region, and `network lagrangian` take planar maps."
+        )
+
+
 def span(times: np.ndarray) -> str:
     """Spell the period that ascending times cover."""
     return " to ".join(dict.fromkeys(map(format_time, times[[0, -1]])))
@@ -70,6 +80,8 @@ def map_names(ds: xr.Dataset, wanted: Sequence[str] | None = None) -> list[str]:
 
 def map_field(ds: xr.Dataset, name: str | None, planar: bool = False) -> xr.DataArray:
     """Return one field of maps, lazily. The name may be left out where there is only one."""
+    if not planar:
+        require_sphere(ds)
     if name is None:
         name, *others = locate_fields(ds)
         if others:
@@ -77,6 +89,8 @@ def map_field(ds: xr.Dataset, name: str | None, planar: bool = False) -> xr.Data
     array = select_field(ds, name)
     if planar and {"x", "y"} <= set(array.dims):
         return array.transpose(..., "y", "x")
+    if planar and "x" in array.dims:
+        raise ClimopError(f"{array.name} lies along x alone, and this needs maps on y and x.")
     if array.dims[-2:] != HORIZONTAL:
         raise ClimopError(f"{array.name} is not a latitude-longitude map. Choose another variable.")
     return array

@@ -35,7 +35,9 @@ def summarise_spectrum(result: xr.Dataset) -> dict[str, Any]:
     axis = str(main.dims[-1])
     if result.attrs["method"] != "flux":
         summary["total"] = float(main.sum(axis).mean())
-    for name, key in (("slope", "slope"), ("effective_resolution", "effective_resolution_km")):
+    # Planar axes state no units.
+    resolution = "effective_resolution" + "_km" * (main["wavelength"].attrs["units"] == "km")
+    for name, key in (("slope", "slope"), ("effective_resolution", resolution)):
         if name in result:
             summary[key] = float(result[name].median())
     names = [str(name) for name, array in result.items() if array.dims[-1:] == (axis,)]

@@ -17,11 +17,11 @@ class _Accessor:
 
     def _field(self, variable: str | None) -> xr.DataArray:
         from climop.analysis.stream import map_field
+        from climop.data.flags import marked_like
 
         if isinstance(self._data, xr.DataArray):
             return self._data
-        field = map_field(self._data, variable)
-        return field.assign_attrs(simulated=str(self._data.attrs.get("simulated")))
+        return marked_like(map_field(self._data, variable), self._data)
 
     def spectrum(self, variable: str | None = None, method: str = "sht", **options: Any) -> Any:
         """Compute a spectrum; see `climop.analysis.spectra.spectrum`."""

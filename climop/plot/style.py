@@ -14,6 +14,7 @@ from matplotlib.dates import ConciseDateFormatter
 from climop.analysis.spectra import squared
 from climop.analysis.stream import MIXED_UNITS
 from climop.data.fields import match_fields
+from climop.data.flags import is_simulated
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 """Lines that readers with any colour vision can tell apart (Okabe and Ito)."""
@@ -47,8 +48,7 @@ def label_of(array: xr.DataArray) -> str:
 
 def title(words: object, source: xr.Dataset | xr.DataArray) -> str:
     """Return a title that says so if the data behind it is simulated."""
-    simulated = str(source.attrs.get("simulated")).lower() == "true"
-    return text(f"{words} (simulated)" if simulated else words)
+    return text(f"{words} (simulated)" if is_simulated(source) else words)
 
 
 def panels(rows: int = 1, columns: int = 1, size: tuple[float, float] = (6, 4), **kw: Any) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from climop.analysis.flow.graphs import node_table
+from climop.data.flags import marked_like
 from climop.plot import evolution, maps, style
 
 _TAIL = 8  # positions of a track that are drawn
@@ -46,7 +47,7 @@ def plot(graph: xr.Dataset, view: str | None = None, position: int = -1) -> Any:
 
 def animate(graph: xr.Dataset, view: str | None = None, **options: Any) -> Any:
     """Animate the vorticity with its vortices; the options are those of `evolution.animate`."""
-    field = graph["vorticity"].assign_attrs(simulated=str(graph.attrs.get("simulated")))
+    field = marked_like(graph["vorticity"], graph)
     return evolution.animate(
         field, view, overlay=lambda ax, at: draw_vortices(ax, graph, at), **options
     )

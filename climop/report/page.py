@@ -12,7 +12,8 @@ import numpy as np
 import xarray as xr
 
 from climop.analysis.results import result_file
-from climop.analysis.stream import Data, as_dataset, map_names, span
+from climop.analysis.stream import Data, as_dataset, map_names, require_sphere, span
+from climop.data.flags import is_simulated
 from climop.errors import ClimopError
 from climop.progress import progress_bar
 from climop.report import sections
@@ -65,6 +66,7 @@ def write_report(
     with result_file(out, overwrite, ".html", ".htm") as file:
         assert file is not None
         ds = as_dataset(run)
+        require_sphere(ds)
         if "time" not in ds.dims or not map_names(ds):
             raise ClimopError("A report needs maps along a time axis. Give a run or a record.")
         subject = Subject(
@@ -149,7 +151,7 @@ def _verdict(subject: Subject) -> dict[str, Any]:
             / climate["reference_amplitude"],
         }
         figures = {k: float(v.median()) for k, v in ratios.items() if v.notnull().any()}
-    simulated = attrs.get("simulated", "").lower() == "true"
+    simulated = is_simulated(run)
     return {
         "title": attrs.get("title") or ("Simulated data" if simulated else "Data report"),
         "simulated": simulated,

@@ -171,3 +171,9 @@ def test_the_global_day_does_not_depend_on_where_the_seam_is(real_data):
     np.testing.assert_allclose(
         *(table.sort_values("latitude")[columns] for table in (plain, turned)), atol=1e-3
     )
+
+
+def test_a_single_field_under_another_name_will_do():
+    height = sea(BOX, [(35, 2, 0.2, 50)])["adt"].rename("zos")
+    (eddy,) = node_table(find_eddies(height, wavelength=0)).itertuples()
+    assert (eddy.latitude, eddy.longitude) == pytest.approx((35, 2), abs=0.01)

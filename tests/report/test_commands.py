@@ -7,6 +7,8 @@ import pytest
 import xarray as xr
 
 from climop.cli import main
+from climop.data import StoreWriter, open_dataset
+from climop.report.printing import show
 
 
 @pytest.fixture
@@ -73,3 +75,49 @@ def test_the_accessor_and_a_spectrum_load_no_torch(climop):
         "{'torch', 'matplotlib', 'cartopy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1.5 set()\n"
+
+
+@pytest.fixture
+def trajectories(tmp_path):
+    """Write plane.zarr: three samples of four times, of which the last sample is incomplete."""
+    times = np.datetime64("2001-01-01", "s") + np.timedelta64(1, "D") * np.arange(4)
+    coords = {"sample": np.arange(3), "time": times, "y": np.arange(6.0), "x": np.arange(8.0)}
+    values = np.random.default_rng(0).random((3, 4, 6, 8), np.float32)
+    ds = xr.DataArray(values, coords).to_dataset(name="dye")
+    with StoreWriter.create(tmp_path / "plane.zarr", ds) as store:
+        store.write(0, {"dye": values[:2]})
+    return values[:2]
+
+
+def test_one_field_of_a_store_of_trajectories(trajectories, tmp_path):
+    ds = open_dataset(tmp_path / "plane.zarr", ["dye"])
+    assert set(ds.coords) == {"sample", "time", "y", "x"}
+    np.testing.assert_array_equal(ds["dye"], trajectories)
+
+
+def test_planar_data_is_analysed_or_refused_by_name(climop, trajectories):
+    spherical = ("eddies", "vortex", "report", "spectra", "modes", "network climate")
+    for command in spherical:
+        code, _, err = climop(f"{command} plane.zarr")
+        assert (code, "planar, along y and x" in err) == (2, True)
+    assert "one axis of dates" in climop("ingest plane.zarr --out copy.zarr")[2]
+    assert "ranges over 2 samples" in climop("info plane.zarr")[1]
+    out = climop("spectra plane.zarr --method fft2 --no-window --reference plane.zarr --json")[1]
+    assert json.loads(out)["total"] == pytest.approx(np.mean(trajectories**2))
+    assert "effective_resolution" in json.loads(out)
+
+
+def test_info_knows_a_bundled_model_unless_a_path_has_its_name(climop, tmp_path):
+    assert json.loads(climop("info starter --json")[1])["grid"] == "gauss:48x96"
+    (tmp_path / "data.nc").rename("starter")
+    assert json.loads(climop("info starter --json")[1])["grid"] == "poles:9x16"
+
+
+def test_a_result_prints_as_lines_or_strict_json(capsys):
+    time = np.datetime64("2001-02-03T06", "s")
+    result = {"set_sizes": [3, 2], "gaps": [], "mean": 1 / 3, "peak": np.float32("nan"), "at": time}
+    show(result, as_json=False)
+    lines = ["set sizes  3, 2", "gaps       none", "mean       0.33333"]
+    assert capsys.readouterr().out.splitlines()[:3] == lines
+    show(result, as_json=True)
+    assert json.loads(capsys.readouterr().out) == result | {"peak": None, "at": str(time)}

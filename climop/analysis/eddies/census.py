@@ -13,8 +13,7 @@ from climop.analysis.flow import inputs
 from climop.analysis.flow.graphs import Columns, described, graph_dataset, node_table
 from climop.analysis.flow.mesh import Mesh
 from climop.analysis.flow.tracks import Tracker
-from climop.analysis.stream import provenance
-from climop.data.files import Sources
+from climop.analysis.stream import Data, provenance
 from climop.data.times import Time
 from climop.data.variables import GRAVITY
 from climop.errors import ClimopError, suggest
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def find_eddies(
-    data: Sources,
+    data: Data,
     *,
     method: str = "contours",
     wavelength: float = 500,

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 
 from climop.analysis.flow.mesh import Mesh
-from climop.analysis.stream import as_dataset
+from climop.analysis.stream import Data, as_dataset, require_sphere
 from climop.data.fields import field_names, levels_of
-from climop.data.files import Sources, open_dataset
+from climop.data.files import open_dataset
 from climop.data.times import Time
 from climop.errors import ClimopError
 
@@ -22,9 +22,14 @@ _BLOCK_VALUES = 2**19
 log = logging.getLogger(__name__)
 
 
-def open_period(data: Sources, start: Time | None, end: Time | None) -> xr.Dataset:
-    """Open data, and keep the times from `start` to `end`."""
-    ds = as_dataset(open_dataset(data), start, end)
+def open_period(
+    data: Data, start: Time | None, end: Time | None, planar: bool = False
+) -> xr.Dataset:
+    """Open one record under climop's names, from `start` to `end`; on a plane too if `planar`."""
+    source = as_dataset(data) if isinstance(data, xr.DataArray) else data
+    ds = as_dataset(open_dataset(source), start, end)
+    if not planar:
+        require_sphere(ds)
     if stacked := [dim for dim in ("init_time", "sample") if dim in ds.dims]:
         raise ClimopError(
             f"The data holds several cases along '{stacked[0]}'. Select one, with a time axis."

@@ -7,7 +7,14 @@ import xarray as xr
 from climop.analysis.modes.basis import decompose, pod
 from climop.analysis.modes.dynamics import fit_operator, linear_modes
 from climop.analysis.regions import Region
-from climop.analysis.stream import Data, as_dataset, map_field, map_names, provenance
+from climop.analysis.stream import (
+    Data,
+    as_dataset,
+    map_field,
+    map_names,
+    provenance,
+    require_sphere,
+)
 from climop.data.times import Time
 from climop.errors import ClimopError, suggest
 
@@ -53,6 +60,7 @@ def modes(
     if method not in METHODS:
         raise ClimopError(f"Unknown method '{method}'. {suggest(method, METHODS)}")
     ds = as_dataset(data, start, end)
+    require_sphere(ds)
     names = map_names(ds, variable) if variable else [None]
     fields = [map_field(ds, name) for name in names]
     fields = [Region.parse(region).crop(field) for field in fields] if region else fields

@@ -19,8 +19,7 @@ from climop.analysis.networks.correlation import (
 )
 from climop.analysis.networks.measures import invariant_clustering, invariant_degree
 from climop.analysis.seasons import anomalies, seasonal_cycle
-from climop.analysis.stream import blocks, map_field, map_names, provenance
-from climop.data.files import Sources
+from climop.analysis.stream import Data, blocks, map_field, map_names, provenance
 from climop.data.times import Time
 from climop.errors import ClimopError
 from climop.sphere import Grid
@@ -36,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 def climate_network(
-    data: Sources,
+    data: Data,
     variable: str | None = None,
     *,
     density: float | None = None,

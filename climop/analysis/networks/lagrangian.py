@@ -13,8 +13,8 @@ from climop.analysis.networks.advection import Flow, Trajectories, advect
 from climop.analysis.networks.coherence import coherent_sets, encounters, transfer_operator
 from climop.analysis.networks.measures import invariant_clustering
 from climop.analysis.networks.spaces import Plane, Space, Sphere
-from climop.analysis.stream import provenance, span
-from climop.data.files import Sources
+from climop.analysis.stream import Data, provenance, span
+from climop.data.flags import is_periodic
 from climop.data.times import Time
 from climop.errors import ClimopError, suggest
 
@@ -26,7 +26,7 @@ _DAY = 86400.0
 
 
 def lagrangian_network(
-    data: Sources,
+    data: Data,
     *,
     level: float | None = None,
     days: float | None = None,
@@ -81,7 +81,7 @@ def lagrangian_network(
         raise ClimopError("--sets must be 2 to 100.")
     if not all(0 < value < np.inf for value in (days, radius) if value is not None):
         raise ClimopError("--days and --radius must be positive.")
-    ds = inputs.one_member(inputs.open_period(data, start, None), member)
+    ds = inputs.one_member(inputs.open_period(data, start, None, planar=True), member)
     fields, usual_days = _fields(ds, level)
     flow = _flow(fields, periodic)
     seconds = min(usual_days * _DAY, flow.seconds[-1]) if days is None else days * _DAY
@@ -123,9 +123,7 @@ def _flow(fields: xr.Dataset, periodic: Sequence[str] | None) -> Flow:
     if {"y", "x"} <= set(fields.dims):
         fields = fields.sortby(["y", "x"])
         if periodic is None:
-            periodic = [
-                a for a in "yx" if str(fields[a].attrs.get("periodic")).lower() in ("1", "true")
-            ]
+            periodic = [axis for axis in "yx" if is_periodic(fields[axis])]
         if not set(periodic) <= {"x", "y"}:
             raise ClimopError("--periodic takes x, y or x,y.")
         y, x = (fields[axis].values.astype(float) for axis in "yx")

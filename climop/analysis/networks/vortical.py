@@ -14,8 +14,7 @@ from climop.analysis.flow.mesh import Mesh
 from climop.analysis.flow.points import centroids, coordinates, lattice, unit_vectors
 from climop.analysis.flow.tracks import Tracker
 from climop.analysis.networks.biot_savart import centralities, kernel
-from climop.analysis.stream import provenance
-from climop.data.files import Sources
+from climop.analysis.stream import Data, provenance
 from climop.data.times import Time
 from climop.errors import ClimopError
 from climop.progress import progress_bar
@@ -37,7 +36,7 @@ _MAPS = {
 
 
 def vortical_network(
-    data: Sources,
+    data: Data,
     *,
     level: float | None = None,
     threshold: float = 1.0,

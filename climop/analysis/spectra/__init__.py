@@ -12,7 +12,7 @@ from climop.analysis.spectra.comparison import effective_resolution, error_spect
 from climop.analysis.spectra.equatorial import wheeler_kiladis
 from climop.analysis.spectra.fourier import image_spectrum, zonal_spectrum
 from climop.analysis.spectra.harmonic import energy_spectrum, flux_spectrum, power_spectrum
-from climop.analysis.stream import Data, as_dataset, map_field, masked, provenance
+from climop.analysis.stream import Data, as_dataset, map_field, masked, provenance, require_sphere
 from climop.data import field_names
 from climop.data.times import Time, parse_time
 from climop.errors import ClimopError, suggest
@@ -108,11 +108,13 @@ def spectrum(
     keep = [keep] if isinstance(keep, str) else list(keep)
     given = {"keep": keep or None, "window": None if window else False, "fit": fit}
     _check(method, given | {"max_degree": max_degree, "region": region, "reference": reference})
-    ds = as_dataset(data, start, end)
+    ds, planar = as_dataset(data, start, end), method == "fft2" and not region
+    if not planar:
+        require_sphere(ds)
     names = _wind_names(ds, variable) if method in ("kinetic", "flux") else [variable]
 
     def fields(source: xr.Dataset) -> list[xr.DataArray]:
-        arrays = [map_field(source, name, planar=method == "fft2" and not region) for name in names]
+        arrays = [map_field(source, name, planar) for name in names]
         arrays = [Region.parse(region).crop(array) for array in arrays] if region else arrays
         if arrays[0][(0,) * (arrays[0].ndim - 2)].isnull().any() and method != "wheeler-kiladis":
             raise masked(arrays[0])

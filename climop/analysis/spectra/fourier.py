@@ -9,6 +9,7 @@ from scipy import fft, sparse
 
 from climop.analysis.spectra.harmonic import CIRCUMFERENCE
 from climop.analysis.stream import average
+from climop.data.flags import is_periodic
 from climop.errors import ClimopError
 from climop.sphere.grid import area_weights, wraps_around
 
@@ -42,7 +43,7 @@ def _axis(array: xr.DataArray, dim: Any) -> tuple[float, bool]:
         )
     if dim == "longitude":
         return steps.mean(), wraps_around(points)
-    return steps.mean(), str(array[dim].attrs.get("periodic")).lower() in ("true", "1")
+    return steps.mean(), is_periodic(array[dim])
 
 
 def zonal_spectrum(array: xr.DataArray, keep: Sequence[str], window: bool) -> xr.Dataset:

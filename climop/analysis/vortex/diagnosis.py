@@ -10,11 +10,10 @@ from numpy.typing import DTypeLike
 from climop.analysis.flow import inputs
 from climop.analysis.flow.graphs import described
 from climop.analysis.flow.mesh import Mesh
-from climop.analysis.stream import provenance
+from climop.analysis.stream import Data, provenance
 from climop.analysis.vortex import events
 from climop.analysis.vortex.hemisphere import Hemisphere
 from climop.data.fields import levels_of
-from climop.data.files import Sources
 from climop.data.times import Time
 from climop.errors import ClimopError
 
@@ -37,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def polar_vortex(
-    data: Sources,
+    data: Data,
     *,
     level: float = STANDARD_LEVEL,
     edge_height: float | None = None,

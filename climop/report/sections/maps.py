@@ -1,6 +1,7 @@
 """The last state, the time means and their bias."""
 
 from climop.analysis.stream import map_field
+from climop.data.flags import marked_like
 from climop.plot.climate import plot_statistic
 from climop.plot.maps import choose_map, plot_map
 from climop.report.parts import Picture, Section
@@ -15,8 +16,7 @@ def section(subject: Subject) -> Section:
     member = " of the first member" * ("member" in subject.run.dims)
     pictures = []
     for name in climates or subject.headline(3):
-        last = choose_map(map_field(subject.run, name), {})
-        last = last.assign_attrs(simulated=str(subject.run.attrs.get("simulated")))
+        last = choose_map(marked_like(map_field(subject.run, name), subject.run), {})
         pictures.append(Picture.of(plot_map(last), f"The last map{member} of {name}."))
         if part := climates.get(name):
             captions = {"mean": f"The time mean of {name}."}
