@@ -21,6 +21,7 @@ from climop.analysis.stream import (
     map_names,
     provenance,
     record_times,
+    require_sphere,
 )
 from climop.data import assemble
 from climop.data.times import TIME_DTYPE, Time, parse_time
@@ -55,6 +56,8 @@ LONG_NAMES = {
     "anomaly_power_ratio": "Power of anomalies over the reference's",
 }
 _WEATHER = ("amplitude", "daily_change", "anomaly_power", "anomaly_quantile", "deviation")
+# Wide enough that even monthly means have a time within it.
+_SEASON_DAYS = np.arange(-18, 19)
 
 
 def climate(
@@ -93,19 +96,24 @@ def climate(
         ``bias_over_noise``, ``drift`` and three ``*_ratio``. What cannot be known is NaN.
     """
     ds = _centred(as_dataset(data, start, end))
+    require_sphere(ds)
     names = map_names(ds, variables)
     if not names or "time" not in ds.dims:
         raise ClimopError("A climate needs maps along a time axis. Give a run or a record.")
-    held = re.match(r"perpetual-season \((.+)\)", str(ds.attrs.get("season")))
-    other = None if reference is None else _reference_climate(reference, ds, names, bool(variables))
+    perpetual = re.match(r"perpetual-season \((.+)\)", str(ds.attrs.get("season")))
+    held = parse_time(perpetual[1]) if perpetual else None
+    other = None
+    if reference is not None:
+        dates = ds["time"].values if held is None else np.array([held])
+        other = _reference_climate(reference, ds, names, bool(variables), dates)
     if other is not None:
         names = other["field"].values.tolist()
-        ds = ds if held else _same_seasons(ds, other)
+        ds = _same_seasons(ds, other) if held is None else ds
     parts = []
     with progress_bar("Climate", len(names)) as advance:
         for name in names:
             theirs = None if other is None else other.sel(field=name)
-            parts.append(_field_climate(map_field(ds, name), theirs, held and parse_time(held[1])))
+            parts.append(_field_climate(map_field(ds, name), theirs, held))
             advance()
     result = _label(_join(parts))
     attrs = provenance(ds, "climate") | {"days_of_year": _days_of_year(ds["time"].values, held)}
@@ -127,11 +135,11 @@ def _day_of_year(times: np.ndarray) -> np.ndarray:
     return (times.astype("datetime64[D]") - times.astype("datetime64[Y]")).astype(int) + 1
 
 
-def _days_of_year(times: np.ndarray, held: object) -> str:
+def _days_of_year(times: np.ndarray, held: np.datetime64 | None) -> str:
     """Say which days of the year a record stands for: all, or a list of them."""
-    return (
-        "all" if held or covers_year(times) else " ".join(map(str, np.unique(_day_of_year(times))))
-    )
+    if held is not None or covers_year(times):
+        return "all"
+    return " ".join(map(str, np.unique(_day_of_year(times))))
 
 
 def _same_seasons(ds: xr.Dataset, other: xr.Dataset) -> xr.Dataset:
@@ -148,9 +156,9 @@ def _same_seasons(ds: xr.Dataset, other: xr.Dataset) -> xr.Dataset:
 
 
 def _reference_climate(
-    reference: Any, ds: xr.Dataset, names: list[str], needed: bool
+    reference: Any, ds: xr.Dataset, names: list[str], needed: bool, dates: np.ndarray
 ) -> xr.Dataset:
-    """Return the climate of the reference's fields that are among `names`."""
+    """Return the climate of the reference's fields that are among `names`, to judge `dates` by."""
     emulator = hasattr(reference, "spec") and not isinstance(reference, xr.Dataset | xr.DataArray)
     ready = isinstance(reference, xr.Dataset) and reference.attrs.get("analysis") == "climate"
     if emulator or ready:
@@ -170,7 +178,24 @@ def _reference_climate(
         return reference.sel(field=shared)
     target, reference = coarser(reference, ds), _centred(reference)
     fields = {name: on_grid(map_field(reference, name), target, spectral=True) for name in shared}
-    return climate(assemble(fields, reference.attrs))
+    whole = climate(assemble(fields, reference.attrs))
+    if covers_year(dates) or whole.attrs["days_of_year"] != "all" or whole.sizes["term"] == 1:
+        return whole
+    return whole.assign(_weather_near(dates, fields, whole["cycle"]))
+
+
+def _weather_near(
+    dates: np.ndarray, fields: dict[str, xr.DataArray], cycles: xr.DataArray
+) -> dict[str, xr.Variable]:
+    """Return the fields' weather in the season of `dates`: a winter's is stronger than a year's."""
+    season = (np.unique(_day_of_year(dates))[:, None] + _SEASON_DAYS) % 365
+    parts = []
+    for name, field in fields.items():
+        near = np.flatnonzero(np.isin(_day_of_year(field["time"].values) % 365, season))
+        found = moments(field.isel(time=near), cycles.sel(field=name))
+        parts.append(found[[key for key in _WEATHER if key in found]])
+    joined = xr.concat(parts, "field", "all", "minimal", compat="override", join="outer")
+    return {str(key): array.variable for key, array in joined.items()}
 
 
 def _saved_climate(model: "Emulator", names: list[str]) -> xr.Dataset:
@@ -194,7 +219,9 @@ def _saved_climate(model: "Emulator", names: list[str]) -> xr.Dataset:
     return _join(parts).assign_attrs(title=title, days_of_year="all")
 
 
-def _field_climate(array: xr.DataArray, other: xr.Dataset | None, held: Any) -> xr.Dataset:
+def _field_climate(
+    array: xr.DataArray, other: xr.Dataset | None, held: np.datetime64 | None
+) -> xr.Dataset:
     """Return one field's climate. `held` is the date of a perpetual season, if there is one."""
     times, identity = record_times(array), {"field": array.name, **meaning(array)}
     if other is not None:
@@ -224,7 +251,9 @@ def _rescaled(other: xr.Dataset, identity: dict[str, Any]) -> xr.Dataset:
     return scale * other[[name for name in ("cycle", "annual_noise") if name in other]]
 
 
-def _compare(result: xr.Dataset, other: xr.Dataset, times: np.ndarray, held: Any) -> xr.Dataset:
+def _compare(
+    result: xr.Dataset, other: xr.Dataset, times: np.ndarray, held: np.datetime64 | None
+) -> xr.Dataset:
     """Add the reference's climatology at the run's own times, and what follows from it."""
     cycle = other["cycle"].where(result["mean"].notnull())
     terms = basis(cycle["term"].values, times if held is None else np.full_like(times, held))

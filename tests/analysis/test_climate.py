@@ -131,3 +131,15 @@ def test_memory_does_not_follow_the_records_length(analyse, monkeypatch):
 
     short, long = peak(400), peak(2400)
     assert long - short < 0.05 * 2000 * pattern.nbytes
+
+
+def test_a_short_run_is_judged_by_the_weather_of_its_own_season():
+    calm, reference = record(1095, noise=0.0), record(1095)
+    stormy = reference["time"].dt.month.isin([11, 12, 1, 2, 3])
+    reference = calm + (reference - calm) * xr.where(stormy, 1.5, 0.5)
+    winter = record(40, seed=1, noise=3.0, first="2040-12-20")
+    result = climate(winter, reference=reference).sel(field="t2m")
+    for name in ("amplitude_ratio", "daily_change_ratio"):
+        assert result[name] == pytest.approx(1, rel=0.04)
+    assert result["anomaly_power_ratio"][1:].mean() == pytest.approx(1, rel=0.15)
+    assert result["reference_annual_noise"] == climate(reference)["annual_noise"].item()
