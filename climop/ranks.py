@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from climop.errors import ClimopError
+
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
@@ -61,6 +63,18 @@ def highest(*values: float) -> list[float]:
 def wait() -> None:
     """Return once every rank has come this far."""
     highest(0)
+
+
+def agree_on(step: int, folder: object) -> None:
+    """Refuse to go on if the ranks have resumed from different steps."""
+    if sum(highest(step, -step)):
+        raise ClimopError(f"The ranks see different files at {folder}. Put it on a shared disk.")
+
+
+def require_one(work: str) -> None:
+    """Refuse work that ranks cannot share."""
+    if count() > 1:
+        raise ClimopError(f"{work} runs in one process. Start it without torchrun.")
 
 
 def total(value: "Tensor") -> "Tensor":

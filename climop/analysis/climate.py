@@ -28,6 +28,7 @@ from climop.data.times import TIME_DTYPE, Time, parse_time
 from climop.data.variables import PERIOD
 from climop.errors import ClimopError
 from climop.progress import progress_bar
+from climop.sphere.insolation import year_phase
 
 if TYPE_CHECKING:
     from climop.emulator import Emulator
@@ -173,7 +174,7 @@ def _reference_climate(
             f"The reference lacks {lacking}. It has {', '.join(offered) or 'no record'}."
         )
     if emulator:
-        return _saved_climate(reference, shared)
+        return _saved_climate(reference, shared, dates)
     if ready:
         return reference.sel(field=shared)
     target, reference = coarser(reference, ds), _centred(reference)
@@ -198,13 +199,19 @@ def _weather_near(
     return {str(key): array.variable for key, array in joined.items()}
 
 
-def _saved_climate(model: "Emulator", names: list[str]) -> xr.Dataset:
+def _saved_climate(model: "Emulator", names: list[str], dates: np.ndarray) -> xr.Dataset:
     """Put what an emulator keeps of its training data into the form of a climate."""
     from climop.emulator.statistics import climatology, statistics
 
     year = np.datetime64("2001-01-01", "s") + np.arange(0, 365, 10) * np.timedelta64(1, "D")
     normal, saved = climatology(model, year), statistics(model)
-    change = saved["anomaly"] * model.weather[1].nanmean(0).sqrt().cpu().numpy()
+    # A winter's weather is stronger than a year's, so take that of the dates' months.
+    monthly = model.weather[:2, (12 * year_phase(dates)).astype(int)].nanmean(1).cpu()
+    season = (monthly[0] / model.weather[0].nanmean(0).cpu()).nan_to_num(1).numpy()
+    change = saved["anomaly"] * monthly[1].sqrt().numpy()
+    saved = saved.assign(
+        anomaly=saved["anomaly"] * season**0.5, power=saved["power"] * season[:, None]
+    )
     parts = []
     for name in names:
         field, at = map_field(normal, name), {"field": name}

@@ -1,8 +1,6 @@
-"""The flags and output habits that commands share."""
+"""The flags that commands share."""
 
-import json
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -19,14 +17,3 @@ Device = Annotated[str, typer.Option(help="auto (CUDA when present), cpu or cuda
 def split_names(names: str | None) -> list[str] | None:
     """Split a comma-separated flag."""
     return None if names is None else names.replace(",", " ").split()
-
-
-def show(result: Mapping[str, Any], as_json: bool) -> None:
-    """Print a command's result to standard output, as aligned lines or as JSON."""
-    if as_json:
-        print(json.dumps(result, default=str))
-        return
-    width = max(map(len, result), default=0)
-    for key, value in result.items():
-        text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
-        print(f"{key.replace('_', ' '):<{width}}  {text}")

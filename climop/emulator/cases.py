@@ -21,6 +21,17 @@ def as_cases(data: xr.Dataset) -> xr.Dataset:
     return data if "sample" in data.dims else data.assign_coords(sample=[0])
 
 
+def check_axes(field: xr.DataArray, domain: Domain | Plane) -> xr.DataArray:
+    """Return a field, unless it has an axis that is none of sample, time and space."""
+    for axis in set(field.dims) - {"sample", "time", *domain.dims}:
+        known = ", ".join(("sample", "time", *domain.dims))
+        raise ClimopError(
+            f"{field.name} has the axis '{axis}', which is none of {known}. Rename it, or split "
+            "the field along it."
+        )
+    return field
+
+
 def unfolded_name(name: str, time: int) -> str:
     """Name a field at its n-th time, counted from 1."""
     return f"{name}_at_time_{time}"

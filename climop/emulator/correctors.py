@@ -18,9 +18,14 @@ class Correctors(nn.Module):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
+        # A field that bears such a name and was clearly negative in training is something else.
         floor = [
-            0 if variables.describe(split_field(name)[0]).non_negative else -torch.inf
-            for name in spec.outputs
+            0
+            if variables.describe(split_field(field.name)[0]).non_negative
+            and not spec.plane
+            and field.extremes[0] > -field.deviation / 2
+            else -torch.inf
+            for field in spec.select("prognostic", "diagnostic")
         ]
         channels = {name: index for index, name in enumerate(spec.names("prognostic"))}
         self.pressure = channels.get("sp") if spec.domain.grid else None

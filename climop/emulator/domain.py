@@ -1,6 +1,6 @@
 """The global or regional grid of an emulator, and the moving of data onto it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -11,7 +11,6 @@ import xarray as xr
 from climop.errors import ClimopError
 from climop.sphere import Grid, harmonics
 from climop.sphere.grid import area_weights, wraps_around
-from climop.sphere.matrix_transform import Basis, basis
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,6 @@ class Domain:
 
     latitude: tuple[float, ...]
     longitude: tuple[float, ...]
-    _bases: dict[object, Basis] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(cls, data: xr.Dataset | xr.DataArray | Grid) -> Self:
@@ -60,13 +58,6 @@ class Domain:
             return Grid.from_coordinates(self.latitude, self.longitude)
         except ClimopError:
             return None
-
-    def synthesis(self, degrees: int, like: torch.Tensor) -> Basis:
-        """Return the global grid's basis. A compiled step can look into a dict, not a cache."""
-        key = degrees, like.dtype, like.device
-        if key not in self._bases:
-            self._bases[key] = basis(self.grid, degrees, "synthesis", like.dtype, like.device)
-        return self._bases[key]
 
     def weights(self, valid: torch.Tensor) -> torch.Tensor:
         """Return area weights that sum to 1 over each mask (..., latitude, longitude)."""

@@ -1,5 +1,6 @@
 """Forcing for a run: the model's climatology, a persisted anomaly, or a file."""
 
+import hashlib
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -131,6 +132,21 @@ class Forcing:
         """Return the conditions of the steps that end at these times."""
         return self.model.conditions(self.model.dates(times, self.perpetual), self.anomaly(times))
 
+    def _covering(self, first: np.datetime64, last: np.datetime64) -> np.ndarray:
+        """Return the record's times from which those of a period are interpolated."""
+        known = np.empty(0, first.dtype) if self._times is None else self._times
+        return known[
+            max(np.searchsorted(known, first, "right") - 1, 0) : np.searchsorted(known, last) + 1
+        ]
+
+    def digest(self, start: np.datetime64, last: np.datetime64) -> str:
+        """Return a SHA-256 of the forcing data that a run from `start` to `last` uses."""
+        sha = hashlib.sha256()
+        for time in self._covering(start + self.model.spec.time_step, last):
+            for field in self._fields.values():
+                sha.update(np.nan_to_num(field.sel(time=time).values.astype("f4")).tobytes())
+        return sha.hexdigest()
+
     def check(self, first: np.datetime64, last: np.datetime64, extrapolate: bool = False) -> None:
         """Refuse forcing that does not cover the steps, or lies outside the training range."""
         times = np.array([first])
@@ -141,9 +157,7 @@ class Forcing:
                     f"The forcing covers {format_time(known[0])} to {format_time(known[-1])}, and "
                     f"the run needs {format_time(first)} to {format_time(last)}."
                 )
-            times = known[
-                np.searchsorted(known, first, "right") - 1 : np.searchsorted(known, last) + 1
-            ]
+            times = self._covering(first, last)
             gaps = np.diff(times) > np.maximum(_LONGEST_GAP, 1.5 * np.median(np.diff(known)))
             if gaps.any():
                 raise ClimopError(

@@ -85,7 +85,7 @@ def random_fields(domain: Domain | Plane, factor: Tensor, draw: Draw) -> Tensor:
 
     Their coefficients of degree l have the covariance factor[l]ᵀ factor[l] between channels.
     """
-    if isinstance(domain, Plane) or (grid := domain.grid) is None:
+    if (grid := domain.grid) is None:
         white = torch.fft.fft2(draw((factor.shape[-1], *domain.shape)))
         mixing = factor[_rings(domain.shape, len(factor), factor.device)].to(white.dtype)
         return torch.fft.ifft2(torch.einsum("biyx,yxio->boyx", white, mixing)).real
@@ -95,7 +95,7 @@ def random_fields(domain: Domain | Plane, factor: Tensor, draw: Draw) -> Tensor:
         white = draw((band.stop - band.start, 2 * band.stop, channels))
         modal = (white @ factor[band]).permute(2, 1, 0, 3).flatten(2)
         bands.append(modal * _row_weights(len(modal), modal).clamp(min=1).rsqrt()[:, None, None])
-    nodal = expand(bands, domain.synthesis(degrees, factor))
+    nodal = expand(bands, basis(grid, degrees, "synthesis", factor.dtype, factor.device))
     return nodal.unflatten(2, (-1, channels)).permute(2, 3, 1, 0).contiguous()
 
 

@@ -7,6 +7,7 @@ import torch
 import xarray as xr
 from pydantic import Field, model_validator
 
+from climop.data.flags import is_periodic
 from climop.errors import ClimopError
 from climop.settings import Settings
 
@@ -34,7 +35,7 @@ class Plane(Settings):
     def of(cls, data: xr.Dataset | xr.DataArray) -> Self:
         """Return the plane of data whose axes are ``x``, and perhaps ``y``."""
         axes = [data[name] for name in "yx" if name in data.dims]
-        wraps = [str(axis.attrs.get("periodic")).lower() in ("1", "true") for axis in axes]
+        wraps = [is_periodic(axis) for axis in axes]
         values = {str(axis.name): axis.values.tolist() for axis in axes}
         return cls.check({**values, "periodic": wraps}, "the data")
 

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from climop.emulator.domain import Domain
+from climop.emulator.memory import check_memory
 from climop.emulator.plane import Plane
-from climop.emulator.step import Emulator
+from climop.emulator.step import Emulator, input_names
 from climop.errors import ClimopError
 from climop.sphere import Grid
 
@@ -43,7 +44,9 @@ def on_plane(model: Emulator, plane: Plane) -> Emulator:
 
 
 def _moved(model: Emulator, move: Callable[[str, Tensor], Tensor], **changes: Any) -> Emulator:
-    moved = Emulator(model.spec.replace(**changes), degrees=model.power.shape[1])
+    spec = model.spec.replace(**changes)
+    check_memory(spec, len(input_names(spec)), model.device)
+    moved = Emulator(spec, degrees=model.power.shape[1])
     moved.load_state_dict({name: move(name, value) for name, value in model.state_dict().items()})
     return moved.requires_grad_(False)
 

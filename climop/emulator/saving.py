@@ -18,6 +18,12 @@ from climop.errors import ClimopError, suggest
 SPEC_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 BUNDLED = Path(__file__).parents[1] / "assets" / "models"
 MAX_SPEC_BYTES = 10_000_000
+# Settings that a model's file may lack. They enter its hash only if set, because runs record it.
+_ADDED: dict[str, Any] = {
+    **dict.fromkeys(("plane", "unfolded", "inflation"), True),
+    "model": {"inner_points", "patch", "nodes", "options"},
+    "step": {"climate"},
+}
 
 
 def _folder(model: str | Path) -> Path:
@@ -61,7 +67,16 @@ def load_model(model: str | Path | Emulator = "starter") -> Emulator:
         tensors = load_file(path)
     except (SafetensorError, OSError) as error:
         raise ClimopError(f"{path} is missing or cut short ({error}). Copy it again.") from None
-    degrees = tensors.get("power", torch.empty(0)).shape[-1]
+    for name, axes in (
+        ("valid", (len(spec.outputs), *spec.domain.shape)),
+        ("power", (len(spec.outputs), -1)),
+    ):
+        shape = tensors.get(name, torch.empty(())).shape
+        if len(shape) != len(axes) or any(
+            n not in (-1, m) for n, m in zip(axes, shape, strict=True)
+        ):
+            raise ClimopError(f"{path} does not belong to its {SPEC_FILE}: '{name}' differs.")
+    degrees = tensors["power"].shape[1]
     # A model with no storage comes first, so that only what the file holds is ever allocated.
     # A network of the user's may need values to be built.
     with torch.device("meta") if spec.model.built_in else torch.random.fork_rng(devices=[]):
@@ -100,9 +115,11 @@ def digest(tensor: torch.Tensor) -> str:
 
 def model_hash(model: Emulator) -> str:
     """Return a SHA-256 of everything that decides what a model computes."""
-    # Without defaults, a setting that a later release adds leaves the hash as it was.
-    ignored = {"name", "caveats", "provenance"}
-    described = model.spec.model_dump_json(exclude=ignored, exclude_defaults=True)
+    described = model.spec.model_dump_json(
+        exclude={"name": True, "caveats": True, "provenance": True, **_ADDED}
+    )
+    added = model.spec.model_dump(mode="json", include=_ADDED, exclude_defaults=True)
+    described += "".join(json.dumps({key: value}) for key, value in added.items() if value)
     return hashlib.sha256(described.encode() + _weights(model)).hexdigest()
 
 

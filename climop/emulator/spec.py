@@ -92,6 +92,8 @@ class Spec(Settings):
             raise ValueError(f"fields must start with an output, in the order {ROLES}")
         if not self.plane and min(len(self.latitude), len(self.longitude)) < 2:
             raise ValueError("a model needs a plane, or two latitudes and two longitudes")
+        if self.unfolded and len(self.outputs) % self.unfolded[1]:
+            raise ValueError("the outputs must be whole fields at each of the predicted times")
         if self.plane and self.step.climate:
             raise ValueError("a plane has no climate. Set step.climate=false.")
         if self.perpetual_date:

@@ -13,6 +13,7 @@ from climop.devices import choose_device, choose_dtype, send
 from climop.emulator import clock
 from climop.emulator.correctors import Correctors
 from climop.emulator.global_means import GlobalMeans
+from climop.emulator.memory import check_memory
 from climop.emulator.noise import Draw, ResidualNoise, random_fields, scale_factors
 from climop.emulator.spec import Role, Spec
 from climop.emulator.state import Conditions, State
@@ -165,6 +166,7 @@ class Emulator(nn.Module):
     def frozen(self, device: str = "auto", precision: str = "auto") -> Self:
         """Return a copy for running, not training: on the device, at the fastest precision."""
         place = choose_device(device)
+        check_memory(self.spec, len(input_names(self.spec)), place)
         frozen = copy.deepcopy(self).requires_grad_(False).to(place)
         frozen.set_precision(precision)
         freeze(frozen.network, frozen.precision)

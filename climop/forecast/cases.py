@@ -9,11 +9,12 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from climop import ranks
 from climop.data import StoreWriter, assemble, field_names, open_dataset, select_field
 from climop.data.files import Sources
 from climop.data.times import Time, format_duration, format_time, parse_time
 from climop.emulator import Conditions, Emulator, State, load_model
-from climop.emulator.cases import as_cases, domain_of, unfold, unfolded_name
+from climop.emulator.cases import as_cases, check_axes, domain_of, unfold, unfolded_name
 from climop.emulator.clock import NO_TIME
 from climop.emulator.plane import Plane
 from climop.emulator.resolution import on_grid, on_plane
@@ -84,7 +85,7 @@ class Cases:
         domain, data = self.model.spec.domain, self.data.isel(sample=part)
         values = np.empty((data.sizes["sample"], len(times), len(names), *domain.shape), "f4")
         for index, name in enumerate(names):
-            field = select_field(data, name)
+            field = check_axes(select_field(data, name), domain)
             if "time" in field.dims:
                 for time in times[~np.isin(times, field["time"].values)]:
                     raise ClimopError(f"The data has no {name} at {format_time(time)}.")
@@ -157,7 +158,9 @@ def _labelled(cases: Cases, part: slice, data: xr.Dataset) -> xr.Dataset:
         )
     }
     title = f"Predictions of the model {spec.name}; not observations"
-    return assemble(fields, {"title": title, "simulated": "true", "model": spec.name})
+    attrs = {"title": title, "simulated": "true", "model": spec.name}
+    # On a plane, a name such as u1 is no variable at a level.
+    return xr.Dataset(fields, attrs=attrs) if spec.plane else assemble(fields, attrs)
 
 
 @torch.no_grad()
@@ -213,8 +216,13 @@ def predict(
         return _at_points(cases, points)
     if out is None:
         return xr.concat([_labelled(cases, part, data) for part in cases.parts()], "sample")
+    ranks.require_one("predict")
     StoreWriter.check_target(out, overwrite)
-    template, samples = _labelled(cases, slice(0, 1), data), np.arange(cases.data.sizes["sample"])
+    template, samples = _labelled(cases, slice(0, 1), data), cases.data["sample"].values
+    if samples.dtype.kind not in "iuf" or (np.diff(samples) <= 0).any():
+        raise ClimopError(
+            "A store's samples must be ascending numbers. Sort or renumber the data's."
+        )
     with StoreWriter.create(out, template, samples, overwrite=overwrite) as store:
         for part in cases.parts():
             batch = _labelled(cases, part, data)

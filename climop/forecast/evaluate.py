@@ -10,6 +10,7 @@ import xarray as xr
 from climop.analysis.matching import meaning
 from climop.analysis.scores import BASELINES, Scorer, check_truth, comparable
 from climop.analysis.stream import Data, as_dataset, span
+from climop.data.flags import is_simulated
 from climop.data.times import Duration, Time, format_duration, parse_duration, parse_time, time_step
 from climop.emulator import Emulator, load_model
 from climop.emulator.initial import usable_starts
@@ -145,7 +146,7 @@ def _interval(models: list[Emulator], times: np.ndarray, every: Duration | None)
 
 def _periods(models: list[Emulator], truth: xr.Dataset, *uses: str) -> list[list[np.datetime64]]:
     """Return the periods put to these uses. A simulation's dates say nothing of the real ones."""
-    simulated = str(truth.attrs.get("simulated")).lower() == "true"
+    simulated = is_simulated(truth)
     return [
         [parse_time(time) for time in model.spec.provenance[use]]
         for model in models

@@ -171,6 +171,12 @@ def rollout(
     if out is None:
         result = gather(run, steps, ensemble, attrs)
     else:
+        if record is not None:
+            last = first + spec.time_step * steps
+            attrs |= {
+                "forcing_until": format_time(last),
+                "forcing_sha256": driver.digest(first, last),
+            }
         stream(run, steps, ensemble, attrs, Path(out), overwrite)
         result = open_dataset(out)
     if run.health.alarms:

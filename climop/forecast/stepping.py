@@ -14,6 +14,7 @@ from climop.errors import ClimopError
 from climop.forecast.replay import fastest_predictor
 
 MAX_MEMBERS = 1000
+_CPU_POINTS = 2**15
 
 
 def member_keys(seed: int, starts: np.ndarray, members: Sequence[int]) -> list[tuple[int, ...]]:
@@ -47,18 +48,27 @@ def advance(
     """
     size, predict = len(state.time), fastest_predictor(model, steps)
     own = ranks.share(size)
+    # A CPU is fastest on what fits its cache, and memory then does not grow with the members.
+    most = max(_CPU_POINTS // model.valid[0].numel(), 1) if model.device.type == "cpu" else size
+    parts = [
+        slice(first, min(first + most, own.stop)) for first in range(own.start, own.stop, most)
+    ]
 
-    def prepare(times: np.ndarray) -> tuple[Conditions, Draw | None]:
+    def prepare(times: np.ndarray) -> list[tuple[Conditions, Draw | None]]:
+        conditions = forcing(times)
         if keys is None:
-            return forcing(times)[own], None
-        clocks = times.astype(np.int64).tolist()
-        timed = [(*key, clock) for key, clock in zip(keys, clocks, strict=True)]
-        return forcing(times)[own], draws(timed[own], model.device)
+            return [(conditions[part], None) for part in parts]
+        timed = [(*key, t) for key, t in zip(keys, times.astype(np.int64).tolist(), strict=True)]
+        return [(conditions[part], draws(timed[part], model.device)) for part in parts]
 
     for step in range(steps):
         if not step:
             drivers = prepare(state.time + model.spec.time_step)
-        outputs = ranks.gather(predict(state[own], *drivers, model.noise_gain(taken + step)), size)
+        gain = model.noise_gain(taken + step)
+        found = [
+            predict(state[part], *pair, gain) for part, pair in zip(parts, drivers, strict=True)
+        ]
+        outputs = ranks.gather(torch.cat(found) if len(found) > 1 else found[0], size)
         state = model.following(state, outputs)
         # A GPU is still at work, so this costs nothing now.
         if step + 1 < steps:

@@ -4,7 +4,6 @@ import json
 import logging
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import xarray as xr
 from climop import ranks
 from climop.data import StoreWriter, assemble, split_field
 from climop.data.store.reader import Store, is_store
+from climop.data.times import parse_time
 from climop.errors import ClimopError, HealthError
 from climop.forecast.run import Run, save_restart
 from climop.interrupts import deferred_interrupts
@@ -71,9 +71,17 @@ def gather(run: Run, steps: int, ensemble: bool, attrs: dict[str, Any]) -> xr.Da
     return result
 
 
+def _same_forcing(store: Store, run: Run) -> bool:
+    """Tell whether a run's forcing data is a store's, over the period that the store covers."""
+    if "forcing_sha256" not in store.attrs:
+        return True
+    period = (parse_time(store.attrs[key]) for key in ("start", "forcing_until"))
+    return bool(run.forcing.digest(*period) == store.attrs["forcing_sha256"])
+
+
 def _interrupted(store: Store, run: Run, attrs: dict[str, Any]) -> bool:
     """Tell whether a store is this very run, unfinished: even --overwrite then continues it."""
-    same = store.attrs.get("settings") == attrs["settings"]
+    same = store.attrs.get("settings") == attrs["settings"] and _same_forcing(store, run)
     return (
         same
         and store.attrs["health"] == "unfinished"
@@ -92,10 +100,15 @@ def _reopen(run: Run, out: Path, attrs: dict[str, Any]) -> StoreWriter:
             raise ClimopError(
                 f"{out} holds {holds}. Give --overwrite to replace it, or a new --out."
             )
+        if not _same_forcing(store, run):
+            raise ClimopError(
+                f"{out} holds a run with other forcing. Give --overwrite to replace it."
+            )
         schedule, known = run.output.schedule, len(store.times)
         if known > len(schedule.times):
             raise ClimopError(f"{out} holds a longer run. Give --overwrite to replace it.")
         run.resume(out)
+        store.update_attrs({key: attrs.get(key) for key in ("forcing_until", "forcing_sha256")})
         store.extend(
             schedule.times[known:], None if schedule.bounds is None else schedule.bounds[known:]
         )
@@ -128,11 +141,15 @@ def _follow(run: Run, steps: int, out: Path) -> None:
     """Take the steps that the leading rank takes in `stream`, and write nothing."""
     if ranks.highest(False)[0]:
         run.resume(out)
-    # A blow-up is the leader's to report, once it has saved what came before.
-    with deferred_interrupts() as interrupted, suppress(HealthError):
-        for _ in run.steps_to(steps):
-            if ranks.highest(len(interrupted))[0]:
-                break
+    ranks.agree_on(run.steps, out)
+    try:
+        with deferred_interrupts() as interrupted:
+            for _ in run.steps_to(steps):
+                if ranks.highest(len(interrupted))[0]:
+                    break
+    except HealthError:
+        ranks.wait()
+        raise
     ranks.wait()
 
 
@@ -148,6 +165,7 @@ def stream(
         _reopen(run, out, attrs) if continuing else _create(run, out, ensemble, attrs, overwrite)
     )
     ranks.highest(continuing)
+    ranks.agree_on(run.steps, out)
     block = max(_BLOCK_BYTES // (4 * int(np.prod(_row_shape(run)))), 1)
     pending: list[np.ndarray] = []
     writing: Future[None] | None = None
@@ -190,6 +208,7 @@ def stream(
         assert writing is not None
         writing.result()
         if failure and not run.rows and not continuing:
+            ranks.wait()
             raise failure
         if failure:
             store.truncate(run.rows)
@@ -197,6 +216,6 @@ def stream(
             store.update_attrs(dict(run.health.verdict()))
         else:
             log.info("Stopped at step %d of %d. The same command continues it.", run.steps, steps)
+    ranks.wait()
     if failure:
         raise HealthError(f"{failure} The {run.rows} times before that are in {out}.")
-    ranks.wait()

@@ -1,7 +1,6 @@
 """Read a table of observations, as people save it."""
 
 import io
-import itertools
 import logging
 import re
 from collections.abc import Callable
@@ -21,7 +20,10 @@ log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES, _TITLE_LINES = 500_000_000, 100
 COLUMNS = {
-    "time": ("time", "date", "datetime", "timestamp", "validtime"),
+    "time": ("time", "datetime", "timestamp", "validtime", "timeutc"),
+    "date": ("date",),
+    "hour": ("hour", "hr"),
+    "minute": ("minute", "min"),
     "latitude": ("latitude", "lat"),
     "longitude": ("longitude", "lon", "long", "lng"),
     "variable": ("variable", "var", "field", "parameter"),
@@ -30,8 +32,11 @@ COLUMNS = {
     "error": ("error", "err", "sigma", "std", "uncertainty", "obserror"),
     "units": ("units", "unit"),
 }
-_OPTIONAL = ("level", "units")
+_NEEDED = ("time", "latitude", "longitude", "variable", "value", "error")
+_SEPARATORS = {",": ",", ";": ";", "\t": "\t", "|": r"\|", r"\s+": r"\s+"}
 _BLANK = ("", "na", "n/a", "nan", "null", "none", "-", "#n/a", "surface", "sfc")
+# What the heading of a time may add: UTC, or a pattern such as YYYY-MM-DD.
+_PLAIN_TIME = r"(utc|gmt|iso|[ymdhstz\W\d])*"
 _HEMISPHERES = {"latitude": "ns", "longitude": "ew"}
 
 
@@ -49,31 +54,41 @@ def _load(path: Path) -> pd.DataFrame:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ClimopError(f"{path} is over {MAX_FILE_BYTES:,} bytes. Thin or split it.")
     try:
-        text = io.StringIO(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise ClimopError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
-    for skipped, line in enumerate(itertools.islice(text, _TITLE_LINES)):
-        for separator in (",", ";", "\t", r"\|", r"\s+"):
-            named = {_heading(cell)[0] for cell in re.split(separator, line[:10_000])}
-            if {"latitude", "longitude"} <= named:
-                try:
-                    # The header is read as a row, so that pandas takes no column for an index.
-                    cells = pd.read_csv(
-                        io.StringIO(line + text.read()),
-                        sep=separator.removeprefix("\\") if separator == r"\|" else separator,
-                        header=None,
-                        dtype=str,
-                        keep_default_na=False,
-                        skip_blank_lines=False,
-                        skipinitialspace=True,
-                    )
-                except pd.errors.ParserError as error:
-                    cause = f"{str(error).strip()}, counting from the header"
-                    raise ClimopError(f"Cannot read {path}: {cause}.") from None
-                cells.columns, cells.index = cells.iloc[0], cells.index + skipped + 1
-                return cells[1:]
-    needed = ", ".join(name for name in COLUMNS if name != "units")
-    raise ClimopError(f"{path} has no header line with the columns {needed}.")
+    # The header is the first of the lines that name the most columns, and is no comment.
+    lines = text.split("\n", _TITLE_LINES)
+    named, skipped, separator = max(
+        (
+            (
+                len({_heading(cell)[0] for cell in re.split(pattern, line[:10_000])} - {None}),
+                number,
+                separator,
+            )
+            for number, line in enumerate(lines[:_TITLE_LINES])
+            for separator, pattern in _SEPARATORS.items()
+        ),
+        key=lambda found: (found[0], not lines[found[1]].startswith("#"), -found[1]),
+    )
+    if named < 3:
+        raise ClimopError(f"{path} has no header line with the columns {', '.join(_NEEDED)}.")
+    try:
+        # The header is read as a row, so that pandas takes no column for an index.
+        cells = pd.read_csv(
+            io.StringIO("\n".join(lines[skipped:])),
+            sep=separator,
+            header=None,
+            dtype=str,
+            keep_default_na=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        cause = f"{str(error).strip()}, counting from the header"
+        raise ClimopError(f"Cannot read {path}: {cause}.") from None
+    cells.columns, cells.index = cells.iloc[0], cells.index + skipped + 1
+    return cells[1:]
 
 
 class _Table:
@@ -86,21 +101,23 @@ class _Table:
             if name in columns:
                 raise ClimopError(f"{origin} has two columns for the {name}. Keep one.")
             if name:
+                if name in ("time", "date", "hour") and not re.fullmatch(_PLAIN_TIME, unit.lower()):
+                    raise ClimopError(
+                        f"{origin} has times in '{unit}'. Give them in UTC, or with offsets."
+                    )
                 text = cells.iloc[:, position].fillna("").astype(str).str.strip()
                 columns[name], self.units[name] = text.mask(text.str.lower().isin(_BLANK), ""), unit
-        for name in COLUMNS.keys() - columns.keys() - set(_OPTIONAL):
+        if "date" in columns or "hour" in columns:
+            columns["time"] = self._joined_time(columns)
+        for name in (name for name in _NEEDED if name not in columns):
             raise ClimopError(f"{origin} has no column '{name}'.")
         self.cells = pd.DataFrame({"level": "", "units": self.units["value"]} | columns)
         # Notes, totals and a header that joining two files repeated are no observations.
         places = self.cells[["latitude", "longitude", "variable"]]
-        self.cells = self.cells[
-            places.ne("").any(axis=1)
-            & places["latitude"].ne(
-                str(
-                    cells.columns[[_heading(h)[0] for h in cells.columns].index("latitude")]
-                ).strip()
-            )
-        ]
+        repeated = places["latitude"].isin(
+            [str(heading).strip() for heading in cells.columns if heading]
+        )
+        self.cells = self.cells[places.ne("").any(axis=1) & ~repeated]
         if (empty := self.cells["value"] == "").any():
             log.warning("Leaving out %d rows of %s that have no value.", empty.sum(), origin)
             self.cells = self.cells[~empty]
@@ -112,6 +129,18 @@ class _Table:
         grouped = commas.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
         self.decimal_comma = not grouped.all() and not numbers.str.contains(".", regex=False).any()
 
+    def _joined_time(self, columns: dict[str, pd.Series]) -> pd.Series:
+        """Put together a date and a time of day that lie in columns of their own."""
+        parts = [columns[name] for name in ("date", "time", "hour") if name in columns]
+        if len(parts) > 2 or not {"date", "time"} & set(columns):
+            raise ClimopError(f"{self.origin} must give a time, or a date and a time of day.")
+        joined = parts[0] if len(parts) == 1 else parts[0] + " " + parts[1]
+        return (
+            joined + ":" + columns["minute"].str.zfill(2)
+            if {"hour", "minute"} <= set(columns)
+            else joined
+        )
+
     def refuse(self, line: Any, problem: str) -> NoReturn:
         raise ClimopError(f"In {self.origin}, line {line}: {problem}")
 
@@ -122,6 +151,8 @@ class _Table:
     def numbers(self, column: str) -> pd.Series:
         text, sign = self.cells[column].str.lower().str.replace("−", "-"), np.ones(len(self.cells))
         if letters := _HEMISPHERES.get(column):
+            if re.search(rf"(\b|_)({letters[1]}|south|west)\b", self.units[column].lower()):
+                sign[~text.str.endswith(letters[0])] = -1
             sign[text.str.fullmatch(rf"[\d.,]+[ °]*{letters[1]}")] = -1
             text = text.str.replace(rf"^([\d.,]+)[ °]*[{letters}]$|^(.*)°$", r"\1\2", regex=True)
         if column == "level":
@@ -188,8 +219,8 @@ def read_observations(source: str | Path | pd.DataFrame) -> pd.DataFrame:
             "latitude": latitude,
             "longitude": longitude % 360,
             "variable": names,
-            "value": value * scale + offset,
-            "error": error * error_scale,
+            "value": value * np.array(scale) + np.array(offset),
+            "error": error * np.array(error_scale),
         },
         cells.index,
     )

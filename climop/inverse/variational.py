@@ -13,6 +13,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from climop import ranks
 from climop.data import StoreWriter, assemble, open_dataset, split_field, variables
 from climop.data.files import Sources
 from climop.data.times import TIME_DTYPE, format_time
@@ -217,6 +218,7 @@ def assimilate(
     out, overwrite
         A store to write.
     """
+    ranks.require_one("assimilate")
     if not 1 <= iterations <= 10_000:
         raise ClimopError(f"Give 1 to 10,000 iterations, not {iterations}.")
     if out is not None:

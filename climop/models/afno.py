@@ -33,10 +33,17 @@ class AdaptiveFilter(nn.Module):
         )
         groups, *_, size = self.first.shape
         h = torch.view_as_real(waves).reshape(-1, groups, size, 2).permute(1, 3, 0, 2)[:, None]
-        h = functional.relu(mix_complex(h, self.first) + self.bias[0])
-        h = functional.softshrink(mix_complex(h, self.second) + self.bias[1], _SHRINKAGE)
+        h = functional.relu(mix_complex(h, self.first.float()) + self.bias[0])
+        h = functional.softshrink(mix_complex(h, self.second.float()) + self.bias[1], _SHRINKAGE)
         waves = torch.view_as_complex(h[:, 0].permute(2, 0, 3, 1).contiguous()).view(waves.shape)
-        return torch.fft.irfft2(waves, x.shape[:2], (0, 1), "ortho").to(x.dtype).contiguous()
+        # A real field's first and Nyquist waves are real. cuFFT does not make them so by itself.
+        rows, column = (
+            torch.fft.ifft(waves, dim=0, norm="ortho"),
+            torch.arange(waves.shape[1], device=x.device),
+        )
+        free = (2 * column % x.shape[1] != 0)[:, None, None]
+        rows = torch.complex(rows.real, rows.imag * free)
+        return torch.fft.irfft(rows, x.shape[1], 1, "ortho").to(x.dtype).contiguous()
 
 
 class AFNO(nn.Module):

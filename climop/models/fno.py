@@ -6,7 +6,6 @@ zeros only lengthens its waves' period, so it costs nothing.
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -16,13 +15,13 @@ from climop.errors import ClimopError
 from climop.models.block import Block
 from climop.models.config import ModelConfig
 from climop.models.layers import Linear, mix_complex, positions, transposed
+from climop.sphere.constants import constant
 
 # Unless the configuration says otherwise; the weights grow with its power of the dimensions.
 DEFAULT_MODES = {1: 16, 2: 12, 3: 8}
 
 
-@lru_cache(maxsize=32)
-@torch.inference_mode(False)
+@constant
 def _matrices(
     points: int, padding: float, modes: int, real: bool, dtype: torch.dtype, device: torch.device
 ) -> tuple[Tensor, Tensor]:
@@ -79,8 +78,7 @@ class PlanarFilter(nn.Module):
         return (axes[last][1] @ h).view(x.shape)
 
 
-@lru_cache(maxsize=32)
-@torch.inference_mode(False)
+@constant
 def _resampling(source: int, target: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     """Return the matrix that moves between two periodic axes the waves that both resolve."""
     k = np.arange((min(source, target) + 1) // 2)[:, None]

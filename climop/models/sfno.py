@@ -84,16 +84,12 @@ class SFNO(nn.Module):
         )
         self.decoder = Linear(config.width, outputs, gain=0.1)
         self.skip = Linear(inputs, outputs, gain=0)
-        self._bases: dict[tuple[object, ...], Basis] = {}
 
     def _basis(self, grid: Grid, role: Role, like: Tensor) -> Basis:
-        key = grid is self.inner, role, like.dtype, like.device
-        if key not in self._bases:
-            # Coefficients pass between the two grids, so both must order them alike.
-            nlon = math.gcd(self.grid.nlon, self.inner.nlon)
-            groups = fastest_groups(nlon, self.degrees, like.dtype, like.device)
-            self._bases[key] = basis(grid, self.degrees, role, like.dtype, like.device, groups)
-        return self._bases[key]
+        # Coefficients pass between the two grids, so both must order them alike.
+        nlon = math.gcd(self.grid.nlon, self.inner.nlon)
+        groups = fastest_groups(nlon, self.degrees, like.dtype, like.device)
+        return basis(grid, self.degrees, role, like.dtype, like.device, groups)
 
     def _encode(self, x: Tensor) -> Tensor:
         coarse = self.inner is not self.grid

@@ -11,11 +11,11 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from climop.analysis.flow.mesh import ROTATION
 from climop.analysis.spectra import main_spectrum
 from climop.data.variables import GRAVITY
 from climop.plot import style
 from climop.sphere import EARTH_RADIUS
+from climop.sphere.grid import ROTATION
 
 SLOPES = {"−3": -3.0, "−5/3": -5 / 3}
 EQUIVALENT_DEPTHS = (12, 25, 50)  # m

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from climop.sphere import EARTH_RADIUS, Grid
+from climop.sphere.grid import ROTATION
 from climop.sphere.harmonics import harmonics
 
-ROTATION = 7.292e-5  # s-1
 _DAMPING_SECONDS = 3 * 3600  # of the highest degree, under ∇⁸
 _FILTER, _FILTER_SHARE = 0.1, 0.53
 _FASTEST_WIND = 130.0  # m s-1

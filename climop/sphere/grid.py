@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from climop.errors import ClimopError
 
 EARTH_RADIUS = 6.37122e6  # m
+ROTATION = 7.292e-5  # s-1
 MAX_POINTS_PER_AXIS = 10_000
 
 Kind = Literal["gauss", "poles", "centred"]

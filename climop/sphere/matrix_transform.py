@@ -15,7 +15,6 @@ waves by ±m mod 2G, and each such group then has a small matrix of its own. A p
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -24,7 +23,8 @@ import torch
 from torch import Tensor
 
 from climop.sphere import legendre
-from climop.sphere.grid import Grid
+from climop.sphere.constants import constant
+from climop.sphere.grid import Grid, Kind
 
 Role = Literal["analysis", "synthesis", "east", "north"]
 
@@ -41,6 +41,7 @@ def band_slices(degrees: int, groups: int = 1) -> list[slice]:
     return [slice(*ends) for ends in pairwise(sorted(cuts | {degrees}))]
 
 
+@constant
 def fastest_groups(nlon: int, degrees: int, dtype: torch.dtype, device: torch.device) -> int:
     """Return the number of groups that makes the Fourier transform cheapest."""
     costs = {1: 2.0 * degrees}
@@ -74,8 +75,6 @@ def _sorter(groups: int) -> np.ndarray:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
-@lru_cache(maxsize=32)
-@torch.inference_mode(False)
 def basis(
     grid: Grid, degrees: int, role: Role, dtype: torch.dtype, device: torch.device, groups: int = 1
 ) -> Basis:
@@ -83,6 +82,22 @@ def basis(
 
     The roles east and north synthesise a field's derivatives on the unit sphere.
     """
+    return _basis(grid.kind, *grid.shape, grid.origin, degrees, role, dtype, device, groups)
+
+
+@constant
+def _basis(
+    kind: Kind,
+    nlat: int,
+    nlon: int,
+    origin: float,
+    degrees: int,
+    role: Role,
+    dtype: torch.dtype,
+    device: torch.device,
+    groups: int,
+) -> Basis:
+    grid = Grid(kind, nlat, nlon, origin)
     block, group = np.arange(-(-degrees // groups))[:, None], np.arange(groups)
     order = block * groups + np.where(block % 2, -group % groups, group)
     waves = np.exp(-1j * order[..., None] * np.radians(grid.longitude))

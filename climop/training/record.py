@@ -8,8 +8,9 @@ import xarray as xr
 from torch import Tensor
 
 from climop.data import select_field, split_field, variables
+from climop.data.flags import is_simulated
 from climop.data.times import format_duration, parse_duration, parse_time, seconds, time_step
-from climop.emulator.cases import as_cases, domain_of, unfold
+from climop.emulator.cases import as_cases, check_axes, domain_of, unfold
 from climop.emulator.clock import DAY, NO_TIME
 from climop.errors import ClimopError
 from climop.training.config import DataConfig
@@ -51,7 +52,8 @@ class Record:
     """
 
     def __init__(self, ds: xr.Dataset, config: DataConfig) -> None:
-        self.domain, self.attrs, ds = domain_of(ds), ds.attrs, as_cases(ds)
+        self.attrs, self.simulated = ds.attrs, is_simulated(ds)
+        self.domain, ds = domain_of(ds), as_cases(ds)
         ds, self.unfolded = ds.isel(sample=slice(config.samples)), None
         if "time" in ds.dims:
             if ds["time"].dtype.kind != "M":
@@ -65,7 +67,7 @@ class Record:
         times = np.array([NO_TIME]) if self.pairs else ds["time"].values
         self.step = DAY if self.pairs else _step(times, config.step)
         self.roles = assign_roles(ds, config)
-        self.fields = {name: select_field(ds, name) for name in self.roles}
+        self.fields = {name: check_axes(select_field(ds, name), self.domain) for name in self.roles}
         for name, field in self.fields.items():
             total = variables.describe(split_field(name)[0]).accumulated and not self.pairs
             if total and field.attrs.get(variables.PERIOD) != seconds(self.step):

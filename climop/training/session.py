@@ -62,6 +62,11 @@ def _recipe(
     return Recipe.check(given, str(config) if from_file else "the recipe")
 
 
+def _identity(recipe: Recipe) -> dict[str, Any]:
+    """Return the settings that decide the result."""
+    return recipe.model_dump(mode="json", exclude={"accumulate", "checkpointing"})
+
+
 def _check_target(out: Path) -> None:
     ours = (out / SPEC_FILE).exists() or (out / CHECKPOINT_FILE).exists() or (out / LOCK).exists()
     if out.exists() and not (ours or (out.is_dir() and not any(out.iterdir()))):
@@ -99,7 +104,7 @@ def _provenance(record: Record, source: Emulator | None) -> dict[str, Any]:
     return {
         "climop": version("climop"),
         "data": str(next(iter(filter(None, described)), "not stated")),
-        "simulated": str(record.attrs.get("simulated", "")).lower() == "true",
+        "simulated": record.simulated,
         **{k: [format_time(t[0]), format_time(t[-1])] for k, t in periods.items() if len(t)},
         **(
             {"samples": record.cases * record.split // len(record.times)}
@@ -182,7 +187,7 @@ def train(
     model.to(place).set_precision(recipe.precision)
     sample = digest(record.read(record.starts(2)[[0, -1]]))
     identity: dict[str, Any] = {
-        "recipe": recipe.model_dump(mode="json", exclude={"accumulate", "checkpointing"}),
+        "recipe": _identity(recipe),
         "data": [list(record.fields), str(record.times[0]), len(record.times), sample],
         "--from": source and model_hash(source),
     }
@@ -191,6 +196,7 @@ def train(
         trainer = Trainer(objective, checkpoint, {"identity": identity, "key": uuid.uuid4().hex})
         if checkpoint.exists():
             _resume(trainer, overwrite)
+        ranks.agree_on(trainer.position.step, out)
         tracker = Tracker(
             tracking if ranks.leading() else "off",
             out.resolve().parent,
@@ -215,7 +221,8 @@ def train(
 
 def _resume(trainer: Trainer, overwrite: bool) -> None:
     groups, notes = unpack(trainer.checkpoint, trainer.model.device)
-    changed = [k for k, v in trainer.notes["identity"].items() if notes["identity"].get(k) != v]
+    earlier = notes["identity"] | {"recipe": _identity(Recipe.check(notes["identity"]["recipe"]))}
+    changed = [key for key, value in trainer.notes["identity"].items() if earlier.get(key) != value]
     if not changed:
         trainer.resume(groups, notes)
         log.info("Continuing from step %d.", trainer.position.step)

@@ -165,9 +165,7 @@ def main(
     ceilings = {name: ceiling(place, dtype) for name, dtype in dtypes.items()}
     rates = ", ".join(f"{rate / 1e9:.0f} GFLOP/s in {name}" for name, rate in ceilings.items())
     print(f"torch {torch.__version__}, {place}, {torch.get_num_threads()} threads, {rates}\n")
-    print(
-        "| Shape | Fastest peer | Peer, ms | climop, ms | Speed-up | Of ceiling | Peer, MB | climop, MB |"
-    )
+    print("| Shape | Fastest peer | Its ms | Our ms | Speed-up | Of ceiling | Its MB | Our MB |")
     print("|---" * 8 + "|")
     ratios: dict[str, list[tuple[float, float]]] = {}
     for case in (case for case in CASES if only in str(case)):
@@ -211,9 +209,7 @@ def main(
     print()
     for kind, pairs in ratios.items():
         speed, memory = np.exp(np.log(np.clip(pairs, 1e-3, None)).mean(0))
-        print(
-            f"{kind}: {speed:.2f}x as fast (least {min(pairs)[0]:.2f}x), in {memory:.2f} of the memory"
-        )
+        print(f"{kind}: {speed:.2f}x (least {min(pairs)[0]:.2f}x), in {memory:.2f} of the memory")
 
 
 if __name__ == "__main__":

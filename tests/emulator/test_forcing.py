@@ -86,3 +86,13 @@ def test_a_scalar_series_holds_its_initial_value_unless_told_otherwise(waves, fi
     assert np.abs(run() - run(constants={"co2": 380})).max() > 1
     with pytest.raises(ClimopError, match="co2 is outside"):
         run(constants={"co2": 800})
+
+
+def test_forcing_that_only_starts_alike_does_not_continue_a_run(seasonal, tmp_path):
+    model, record = seasonal
+    options = {"start": record.time.values[10], "out": tmp_path / "run.zarr"}
+    climop.rollout(model, record, days=4, forcing=record.isel(time=slice(20)), **options)
+    later = record.assign(sst=record.sst + 0.1 * (record.time > record.time[12]))
+    with pytest.raises(ClimopError, match="other forcing"):
+        climop.rollout(model, record, days=4, forcing=later, extrapolate=True, **options)
+    assert climop.rollout(model, record, days=15, forcing=record, **options).sizes["time"] == 15

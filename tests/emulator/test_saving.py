@@ -37,7 +37,9 @@ def test_a_truncated_file_is_named(folder, name, share):
         ({"format_version": 2}, "newer climop"),
         ({"model": {"width": 2048, "depth": 64, "modes": 1440}}, "weights|does not belong"),
         ({"model": {"width": 10**9}}, "model.width"),
-        ({"fields": []}, "prognostic"),
+        ({"fields": []}, "an output"),
+        ({"unfolded": [1, 10**9]}, "whole fields"),
+        ({"model": {"arch": "os.system"}}, "Unknown architecture"),
     ],
 )
 def test_a_description_that_does_not_fit_is_refused_without_allocating_it(folder, change, message):
@@ -45,3 +47,9 @@ def test_a_description_that_does_not_fit_is_refused_without_allocating_it(folder
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(ClimopError, match=message):
         climop.load_model(folder)
+
+
+def test_a_model_that_cannot_fit_the_machine_is_refused_at_once(seasonal):
+    model, record = seasonal
+    with pytest.raises(ClimopError, match="needs about"):
+        climop.rollout(model, record, grid="poles:9001x10000")

@@ -24,6 +24,11 @@ class NothingFromTheHost(TorchDispatchMode):
         return function(*args, **kwargs or {})
 
 
+def plain(graph, _):
+    assert "torch__dynamo_utils_wrapped" not in graph.code and "torch.tensor" not in graph.code
+    return graph
+
+
 def start(model, data, members=2):
     state = initial_state(model, data, data.time.values[-1:]).repeat(members)
     return state, Forcing(model)(state.time)
@@ -56,8 +61,9 @@ def test_replaying_from_fixed_buffers_equals_plain_steps(seasonal, monkeypatch):
     np.testing.assert_allclose(replayed.t, plain.t, atol=1e-4)
 
 
-def test_the_step_compiles_as_one_graph(seasonal):
-    model, data = seasonal
+@pytest.mark.parametrize("arch", ["sfno", "fno"])
+def test_the_step_compiles_as_one_graph_that_makes_no_constants(waves, fit, arch):
+    model = fit(data := waves(("sp", "sst"), count=40), steps=2, **{"model.arch": arch})
     model, key = model.frozen("cpu"), [(0,), (1,)]
     predictor = replay.Replay(model, compiled=False)
     state, conditions = start(model, data)
@@ -67,7 +73,7 @@ def test_the_step_compiles_as_one_graph(seasonal):
     )
     with torch.no_grad():
         work = predictor._work(state, draws(key, model.device))
-        torch.testing.assert_close(torch.compile(work, backend="eager", fullgraph=True)(), work())
+        torch.testing.assert_close(torch.compile(work, backend=plain, fullgraph=True)(), work())
 
 
 @cuda

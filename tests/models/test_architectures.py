@@ -1,10 +1,12 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 
 import climop
 from climop.analysis.networks import to_networkx
-from climop.models import ModelConfig, build_network, plugins
+from climop.models import ModelConfig, build_network, freeze, plugins
 from climop.models.afno import AdaptiveFilter
 from climop.models.graph import Links, mesh_points
 from climop.sphere import Grid
@@ -62,6 +64,8 @@ def test_samples_do_not_mix_and_bf16_is_near_float32(arch):
     assert torch.allclose(network(x[1:2]), y[1:2], atol=1e-5)
     rough = network(x.bfloat16())
     assert (rough - y).norm() < 0.05 * y.norm()
+    frozen = freeze(copy.deepcopy(network), torch.bfloat16)
+    assert (frozen(x.bfloat16()) - y).norm() < 0.05 * y.norm()
     rough.float().square().sum().backward()
     assert all(weight.grad.isfinite().all() for weight in network.parameters())
 
@@ -93,5 +97,5 @@ def test_a_network_of_the_users_trains_and_loads_only_where_it_is_registered(
     assert model.spec.provenance["validation_loss"] < 0.8
     assert climop.rollout(model, waves(), days=1, precision="bf16").msl.notnull().all()
     monkeypatch.setattr(plugins, "_registered", {})
-    with pytest.raises(climop.ClimopError, match="Unknown architecture 'stencil'.*CLIMOP_PLUGINS"):
+    with pytest.raises(climop.ClimopError, match=r"Unknown architecture 'stencil'.*CLIMOP_PLUGINS"):
         climop.load_model(tmp_path / "m")

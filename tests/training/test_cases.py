@@ -61,6 +61,16 @@ def test_pairs_are_learned_and_hold_on_a_finer_grid(operator, points, tmp_path):
     )
 
 
+def test_names_and_labels_of_planar_data_mean_nothing_and_are_kept(tmp_path):
+    data = diffused().assign_coords(sample=np.arange(100, 164))
+    data = data.assign(q=-data.before, u1=data.after).drop_vars("after")
+    model = train(data, tmp_path / "m", SMALL, steps=60, **{"data.prognostic": "q,u1"})
+    found = climop.predict(model, data, out=tmp_path / "p.zarr")
+    assert found.q.min() < -2 and found.u1.sample[0] == 100
+    with pytest.raises(climop.ClimopError, match="the axis 'channel'"):
+        climop.predict(model, data.assign(before=data.before.expand_dims(channel=2)))
+
+
 def test_an_operator_is_a_differentiable_function(operator):
     test = diffused(2, seed=1)
     start = torch.tensor(test.before.values)[:, None].requires_grad_()

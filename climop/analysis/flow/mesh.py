@@ -11,9 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from climop.data.variables import GRAVITY
 from climop.errors import ClimopError
-from climop.sphere.grid import EARTH_RADIUS, latitude_edges, wraps_around
-
-ROTATION = 7.292e-5  # s-1
+from climop.sphere.grid import EARTH_RADIUS, ROTATION, latitude_edges, wraps_around
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from climop.cli.options import AsJson, Device, Model, Overwrite, show
+from climop.cli.options import AsJson, Device, Model, Overwrite
+from climop.report.printing import show
 
 
 def command(

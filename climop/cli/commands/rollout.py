@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from climop.cli.options import AsJson, Device, Model, Overwrite, Seed, Variables, show, split_names
+from climop.cli.options import AsJson, Device, Model, Overwrite, Seed, Variables, split_names
 from climop.errors import ClimopError, HealthError
+from climop.report.printing import show
 
 
 def _constants(pairs: list[str]) -> dict[str, float]:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from climop.cli.options import AsJson, Overwrite, Seed, show
+from climop.cli.options import AsJson, Overwrite, Seed
+from climop.report.printing import show
 
 command = typer.Typer(help="Make training data with a numerical model.", no_args_is_help=True)
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from climop.cli.options import AsJson, Device, End, Overwrite, Start, Variables, show
+from climop.cli.options import AsJson, Device, End, Overwrite, Start, Variables
+from climop.report.printing import show
 
 
 def command(
