@@ -155,6 +155,8 @@ class _Table:
                 sign[~text.str.endswith(letters[0])] = -1
             sign[text.str.fullmatch(rf"[\d.,]+[ °]*{letters[1]}")] = -1
             text = text.str.replace(rf"^([\d.,]+)[ °]*[{letters}]$|^(.*)°$", r"\1\2", regex=True)
+        if column == "value":
+            text = text.str.replace(r",(?=(\d{3},)*\d{3}\.)", "", regex=True)
         if column == "level":
             text = text.str.replace(r" *(hpa|mb)$", "", regex=True).replace("", "0")
         found = pd.to_numeric(text.str.replace(",", ".") if self.decimal_comma else text, "coerce")
@@ -172,11 +174,22 @@ class _Table:
         return pd.Series([found[key] for key in keys], keys.index, object)
 
 
+def _year_first(times: pd.Series) -> pd.Series:
+    """Respell dates such as 03/02/2026, if others in the column show which part is the day."""
+    form = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
+    day_first, month_first = times.drop_duplicates().str.extract(form).astype(float).max()[:2] > 12
+    if day_first == month_first:
+        return times
+    return times.str.replace(form, r"\3-\2-\1" if day_first else r"\3-\1-\2", regex=True)
+
+
 def _field(name: str, level: float, units: str) -> tuple[str, float, float]:
     """Return a field's name, and the scale and the offset that bring its values to its units."""
     variable, own = split_field(canonical_field(name))
     known = variables.describe(variable)
-    if not variable or (own and level and own != level):
+    if not variable:
+        raise ClimopError("the variable is missing.")
+    if own and level and own != level:
         raise ClimopError(f"the variable '{name}' does not fit the level {level:g} hPa.")
     if known.kind == "level" and not 0 < (own or level) <= 1100:
         raise ClimopError(f"{variable} needs a level in hPa, not {level:g}.")
@@ -215,7 +228,7 @@ def read_observations(source: str | Path | pd.DataFrame) -> pd.DataFrame:
         error_scale = tuple(table.each(errors, lambda key: _field(*key)[1]))
     return pd.DataFrame(
         {
-            "time": table.each(cells["time"], parse_time).to_numpy(TIME_DTYPE),
+            "time": table.each(_year_first(cells["time"]), parse_time).to_numpy(TIME_DTYPE),
             "latitude": latitude,
             "longitude": longitude % 360,
             "variable": names,

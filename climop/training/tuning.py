@@ -92,7 +92,7 @@ class FreeRuns:
         self.rounds += 1
         keys = [(recipe.seed, member, -self.rounds) for member in range(len(self.index))]
         health, grid = Health(model), model.spec.domain.grid
-        total, seasons, spectra, variances = 0, [], [], []
+        total, seasons, spectra, variances = torch.zeros(()), [], [], []
         steps = advance(model, state, self._forcing(), keys, _ROUND_STEPS, np.inf)
         for step, (state, outputs) in enumerate(steps):
             seasons.append(model.season(model.dates(state.time)))

@@ -35,7 +35,7 @@ def test_a_clean_table(tmp_path):
         CLEAN.replace(",,", ",NA,").replace(",", "   "),
         CLEAN.upper().replace("\n", "\r\n"),
         "\ufeffStation reports, February\n\n" + CLEAN.replace("\n", "\n,,,,,,\n\n"),
-        CLEAN.replace("350", "-10"),
+        CLEAN.replace("350", "-10").replace("101325", '"101,325.0"'),
         CLEAN.replace("longitude", "Longitude (°W)")
         .replace("350", "10")
         .replace("20.25", "339.75"),
@@ -79,6 +79,12 @@ def test_a_table_as_people_save_it_reads_the_same(tmp_path, text):
 def test_an_ambiguous_or_broken_table_names_the_cause(tmp_path, text, message):
     with pytest.raises(climop.ClimopError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("dates", [("13/02/2026", "03/02/2026"), ("2/13/2026", "2/3/2026")])
+def test_one_date_settles_the_order_of_the_others(tmp_path, dates):
+    text = CLEAN.replace("2026-02-13T06", f"{dates[0]} 06").replace("2026-02-13T", f"{dates[1]} ")
+    assert read(tmp_path, text).time[1] == pd.Timestamp("2026-02-03T12")
 
 
 @given(st.floats(-60, 80), st.floats(-360, 360))
