@@ -27,6 +27,7 @@ def test_from_files_to_a_spectrum(run, waves):
     run("ingest raw.nc --grid 12x24 --out data.zarr")
     tiny = "--steps 30 --set model.width=8 --set model.depth=1 --tracking off"
     assert run(f"train --data data.zarr --out model {tiny} --json")["grid"] == "gauss:12x24"
+    assert run("ingest raw.nc --model model --out again.zarr --json")["fields"] == ["msl", "t850"]
     assert run("info model --json")["prognostic"] == ["msl", "t850"]
     assert run("rollout --model model --init data.zarr --days 5 --json")["times"] == 20
     run("spectra run.zarr --variable msl --out spectra.nc")

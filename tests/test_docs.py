@@ -23,6 +23,7 @@ ADDED = {
     "simulate shallow-water": "--days 1",
     "forecast": "--set rollout.days=0.5 --set rollout.members=2 --set products.report=false",
     "evaluate --model model": "--days 0.5",
+    "evaluate --model tuned": "--start 2026-02-01 --starts 2",
     "modes --model": "--count 2 small.zarr",
     "assimilate": "--iterations 2",
 }

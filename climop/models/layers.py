@@ -23,8 +23,9 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not (_BY_CONVOLUTION and x.is_cpu and x.dtype == torch.float32):
         return functional.linear(x, weight, bias)
     image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-    y = functional.conv2d(image, weight[..., None, None], bias)
-    return y.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+    # The dilation changes nothing, except that one thread then goes to oneDNN too.
+    y = functional.conv2d(image, weight[..., None, None], bias, dilation=2)
+    return y.permute(0, 2, 3, 1).contiguous().view(*x.shape[:-1], -1)
 
 
 def transposed(x: Tensor, axes: int) -> Tensor:

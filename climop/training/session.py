@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 CHECKPOINT_FILE = "checkpoint.safetensors"
 # A training step costs about as much as this many steps without gradients.
 _STEP_COST = 3
+# The default rate would undo what a starting model has learned.
+_FINE_TUNING_RATE = 0.002
 _SIMULATED = "This model learned from simulated data, not from observations."
 
 
@@ -51,6 +53,7 @@ def _recipe(
     # Whether there is a day and a night depends on the data, not on the model.
     kept, own = {"model", "step"}, {"step": {"diurnal"}}
     base = source.spec.model_dump(include=kept, exclude=own) if source else {}
+    base |= {"learning_rate": _FINE_TUNING_RATE} if source else {}
     from_file = isinstance(config, str | Path)
     given = merge(base, read_yaml(config) if isinstance(config, str | Path) else config or {})
     if {"minutes", "steps"} & set(changes):
@@ -100,7 +103,7 @@ def _provenance(record: Record, source: Emulator | None) -> dict[str, Any]:
     periods = {"trained": record.times[: record.split], "validated": record.times[record.split :]}
     if record.cases > 1:
         periods = {} if record.pairs else {"trained": record.times}
-    described = map(record.attrs.get, ("title", "source", "institution"))
+    described = map(record.attrs.get, ("title", "source", "institution", "attribution"))
     return {
         "climop": version("climop"),
         "data": str(next(iter(filter(None, described)), "not stated")),

@@ -5,13 +5,16 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import torch
 import typer
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import climop
+from climop.devices import choose_device, choose_dtype
 from climop.emulator import Emulator, Spec
 from climop.emulator.statistics import climatology
 from climop.emulator.step import input_names
@@ -114,10 +117,24 @@ def gcm(days: int = 30) -> None:
         print(f"climop {ours:.1f} s, jcm at {minutes} minutes {year:.0f} s: {year / ours:.1f}x")
 
 
+class ImitatedProducts(TorchDispatchMode):
+    """Multiply bf16 matrices as hardware does, summing in float32, on a CPU that is slow at it."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        name = function.overloadpacket.__name__
+        if (
+            name.rstrip("_") not in ("mm", "bmm", "addmm", "baddbmm")
+            or args[0].dtype != torch.bfloat16
+        ):
+            return function(*args, **kwargs or {})
+        result = getattr(torch, name.rstrip("_"))(*(a.float() for a in args), **kwargs or {})
+        return args[0].copy_(result) if name.endswith("_") else result.bfloat16()
+
+
 @app.command()
-def precision(data: str, starts: int = 6) -> None:
-    """starter's 3-day RMSE in bf16, over that in float32."""
-    fields = climop.load_model().spec.names("prognostic")
+def precision(data: str, folder: Path, starts: int = 12, years: int = 10) -> None:
+    """starter in bf16 against float32: its 3-day RMSE, and its climate against a GCM record's."""
+    fields, truth = climop.load_model().spec.names("prognostic"), climop.open_dataset(data)
     options = {
         "days": 3,
         "every": "3d",
@@ -125,13 +142,26 @@ def precision(data: str, starts: int = 6) -> None:
         "regions": ["global"],
         "variables": fields,
     }
-    first = climop.open_dataset(data)["time"].values[1]
-    rough, exact = (
-        climop.evaluate("starter", data, first, precision=p, **options)["rmse"][0]
-        for p in ("bf16", "float32")
+    native = choose_dtype("auto", choose_device()) == torch.bfloat16
+    errors, climates = [], []
+    for name in ("float32", "bf16"):
+        with nullcontext() if native or name == "float32" else ImitatedProducts():
+            scores = climop.evaluate(
+                "starter", truth, truth["time"].values[1], precision=name, **options
+            )
+            errors.append(scores["rmse"][0].values)
+            if not (out := folder / f"{name}.zarr").exists():
+                climop.rollout(days=365.25 * years + 60, every="1d", precision=name, out=out)
+        run = climop.open_dataset(out).isel(time=slice(60, 60 + int(365.25 * years)))
+        climates.append(
+            climop.climate(run, ["z500", "t850", "u250", "u50", "q850"], reference=truth)
+        )
+        print(name, run.attrs["health"], "bias", climates[-1]["bias_over_noise"].values.round(2))
+    print(
+        "RMSE over float32's: least, median, most", np.quantile(errors[1] / errors[0], [0, 0.5, 1])
     )
-    ratio = (rough / exact).values
-    print(f"median {np.median(ratio):.4f}, from {ratio.min():.4f} to {ratio.max():.4f}")
+    power = (climates[1]["anomaly_power"] / climates[0]["anomaly_power"]).median("field")
+    print("power over float32's, by degree:", power.values.round(2))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from climop.devices import choose_device, choose_dtype
 from climop.errors import ClimopError
-from climop.models import FNO, SFNO, ModelConfig, freeze
+from climop.models import FNO, SFNO, ModelConfig, freeze, gated, layers
 from climop.models.fno import PlanarFilter
 from climop.models.sfno import GRADIENT_SCALE
 from climop.sphere import Grid
@@ -77,6 +77,29 @@ def test_the_fast_sfno_equals_a_plain_one_in_values_and_gradients(grid, options,
     )
     for ours, theirs in zip(fast, plain, strict=True):
         assert (ours - theirs).norm() < tolerance * theirs.norm()
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "value"),
+    [
+        (layers, "_BY_CONVOLUTION", True),
+        (gated, "_KEPT_BYTES", 0),
+        (gated, "_TILE_BYTES", 2**10),
+        (torch.compiler, "is_compiling", lambda: True),
+    ],
+)
+def test_each_route_through_the_mlp_equals_the_plain_network(monkeypatch, module, name, value):
+    grid = Grid.parse("48x96")
+    network = randomised(SFNO(ModelConfig(width=8, depth=2), 3, 2, grid))
+    x, weights = torch.randn(2, 3, *grid.shape), list(network.parameters())
+    wanted = plain_sfno(network, x)
+    monkeypatch.setattr(module, name, value)
+    fast, plain = (
+        [y, *torch.autograd.grad(y.square().sum(), weights)] for y in (network(x), wanted)
+    )
+    with torch.no_grad():
+        for ours, theirs in zip([network(x), *fast], [wanted, *plain], strict=True):
+            assert (ours - theirs).norm() < 1e-4 * theirs.norm()
 
 
 def test_a_large_input_that_is_tiled_equals_its_samples_alone():

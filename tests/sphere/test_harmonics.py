@@ -118,6 +118,20 @@ def test_spectral_regridding_moves_a_smooth_field_exactly():
         regrid(field(source) * torch.nan, source, target)
 
 
+@pytest.mark.parametrize("groups", [2, 3, 5, 6])
+@pytest.mark.parametrize("degrees", [17, 30])
+def test_a_fourier_transform_in_two_steps_equals_one_in_one(groups, degrees):
+    grid, field = Grid("poles", 33, 60, 7), torch.randn(60, 33, 2).double()
+
+    def filtered(role, groups):
+        given = field.dtype, field.device, groups
+        bands = project(field, basis(grid, degrees, "analysis", *given))
+        return expand(bands, basis(grid, degrees, role, *given))
+
+    for role in ("synthesis", "east", "north"):
+        assert relative(filtered(role, groups), filtered(role, 1)) < 1e-12
+
+
 def test_the_matrix_transform_equals_the_exact_one():
     grid, size = Grid("gauss", 40, 80, 10), 40
     exact, modal = Harmonics(grid), coefficients(size, 3)

@@ -20,6 +20,7 @@ def command(
     ],
     out: Annotated[Path, typer.Option(help="The store to write, resume or extend.")],
     variables: Variables = None,
+    model: Annotated[str | None, typer.Option(help="Add the fields that this model uses.")] = None,
     grid: Annotated[str | None, typer.Option(help="Regrid conservatively, as in 48x96.")] = None,
     start: Start = None,
     end: End = None,
@@ -46,10 +47,15 @@ def command(
     pairs = [pair.partition("=") for option in units or [] for pair in option.split(",")]
     if not all(name.strip() and text.strip() for name, _, text in pairs):
         raise ClimopError("Write --units as NAME=UNITS, such as --units u=m/s.")
+    names = split_names(variables)
+    if model:
+        from climop.emulator.saving import read_spec
+
+        names = [*(field.name for field in read_spec(model).fields), *(names or ())]
     result = ingest(
         sources,
         out,
-        split_names(variables),
+        names,
         grid,
         start,
         end,
