@@ -13,8 +13,8 @@ from climop.errors import ClimopError
 
 Precision = Literal["auto", "float32", "bf16"]
 
-# glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD.
-_HEAP_LIMITS = {-1: 2**30, -3: 2**25}
+# glibc's M_TRIM_THRESHOLD, then M_MMAP_THRESHOLD twice: an old glibc refuses the larger value.
+_HEAP_LIMITS = (-1, 2**30), (-3, 2**25), (-3, 2**28)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -32,7 +32,7 @@ def choose_device(name: str = "auto") -> torch.device:
     elif platform.libc_ver()[0] == "glibc":
         # glibc hands each step's freed activations back to the kernel, and the next step then
         # spends up to a third of its time on page faults.
-        for option, size in _HEAP_LIMITS.items():
+        for option, size in _HEAP_LIMITS:
             ctypes.CDLL(None).mallopt(option, size)
     return torch.device(name)
 

@@ -51,9 +51,9 @@ def torchrun(folder, *arguments):
 
 
 def assert_same_forecast(first, second, data):
-    """Weights can differ where they have no effect, since Adam magnifies a gradient of rounding."""
+    """Adam and Muon magnify rounding wherever a gradient is nearly 0, so compare what matters."""
     ours, theirs = (climop.rollout(model, data, days=0.5).msl for model in (first, second))
-    np.testing.assert_allclose(ours, theirs, atol=0.2)  # a step changes it by 400 Pa
+    np.testing.assert_allclose(ours, theirs, atol=2)  # a step changes it by 400 Pa
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named for Linux")
@@ -70,7 +70,7 @@ def test_two_ranks_equal_one_process_and_recover_from_a_killed_rank(waves, tmp_p
 
     run = "rollout --model single --init data.nc --members 3 --precision float32 --days"
     scores = "evaluate --model single --data data.nc --days 1 --starts 3 --out scores.nc"
-    tuned = f"{TRAIN} --out tuned --set tuning.share=0.9"
+    tuned = f"{TRAIN} --out tuned --set tuning.share=0.8"
     done = torchrun(tmp_path, "live", f"{TRAIN} --out two", f"{run} 1", f"{run} 2", scores, tuned)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("Continuing from step") == done.stdout.count("two\n") // 2 == 1

@@ -159,7 +159,7 @@ def main(
     """Print milliseconds as the median ± half the interquartile range, and peak megabytes."""
     place, environment = choose_device(device), dict(os.environ)
     if same_allocator:
-        environment |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+        environment |= {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
     dtypes = {"float32": torch.float32}
     dtypes |= {"bf16": torch.bfloat16} if choose_dtype("auto", place) == torch.bfloat16 else {}
     ceilings = {name: ceiling(place, dtype) for name, dtype in dtypes.items()}

@@ -70,10 +70,10 @@ def test_an_interrupted_run_continues_exactly(waves, fit, tmp_path, monkeypatch,
     recipe = {"stages": [{}, {"loss": "crps", "lengths": [1, 3]}], "tuning": {"candidates": 2}}
     whole, update = fit(data, **recipe), loop.Trainer._update
 
-    def interrupted(trainer):
+    def interrupted(trainer, objective):
         if trainer.position.step == stop:
             signal.raise_signal(signal.SIGINT)
-        return update(trainer)
+        return update(trainer, objective)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop.Trainer, "_update", interrupted)
@@ -81,7 +81,7 @@ def test_an_interrupted_run_continues_exactly(waves, fit, tmp_path, monkeypatch,
     with pytest.raises(ClimopError, match="unfinished training with another recipe"):
         fit(data, tmp_path, batch=3, **recipe)
     taken = []
-    monkeypatch.setattr(loop.Trainer, "_update", lambda t: taken.append(1) or update(t))
+    monkeypatch.setattr(loop.Trainer, "_update", lambda t, o: taken.append(1) or update(t, o))
     assert model_hash(fit(data, tmp_path, **recipe)) == model_hash(whole)
     assert len(taken) == 20 - stop - 1
 
@@ -160,7 +160,7 @@ def test_a_masked_region_trains_an_fno_and_land_stays_nan(waves, fit):
     ("spoil", "recipe", "message"),
     [
         (lambda ds: ds, {"data": {"prognostic": "mls"}}, "no field 'mls'. Did you mean 'msl'"),
-        (lambda ds: ds.isel(latitude=slice(2, 8)), {}, "regional.*--arch fno"),
+        (lambda ds: ds.isel(latitude=slice(2, 8)), {}, "a region.*--arch fno"),
         (lambda ds: ds.assign(msl=ds.msl * np.nan), {}, "msl is all NaN"),
         (lambda ds: ds.isel(time=[0, 1]), {}, "times in a row"),
         (lambda ds: ds, {"data": {"start": "2030"}}, "0 times chosen"),
