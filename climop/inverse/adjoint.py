@@ -49,7 +49,9 @@ def _area_mean(model: Emulator, variable: str | None, region: str | None) -> tup
     if not weights.any():
         raise ClimopError(f"The model has no {name} in the region {region}. Widen it.")
     share = torch.tensor(weights / weights.sum(), device=model.device)
-    return lambda fields: (fields[name] * share).sum(), f"mean {name} over {region or 'the globe'}"
+    return lambda fields: (
+        fields[name] * share
+    ).sum(), f"mean {name} in the region {region or 'global'}"
 
 
 def sensitivity(

@@ -19,4 +19,5 @@ def plot(result: xr.Dataset, view: str | None = None, count: int = 4) -> Any:
         maps.plot_map(field, ax=ax, title=title, cmap="RdBu_r", vmin=-reach, vmax=reach)
     told = f"Sensitivity of the {result.attrs['quantity']} after {result.attrs['days']:g} days"
     axes[0].figure.suptitle(style.title(told, result))
+    axes[0].figure.get_layout_engine().set(h_pad=0.1)
     return axes

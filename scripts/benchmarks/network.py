@@ -117,7 +117,7 @@ def ceiling(device: torch.device, dtype: torch.dtype) -> float:
     size, times = 8192 if device.type == "cuda" else 1024, []
     x = torch.randn(size, size, device=device, dtype=dtype)
     image = x.view(1, size, 1, size).permute(0, 3, 1, 2)
-    for work in [lambda: x @ x, lambda: torch.conv2d(image, x[..., None, None])] * 8:
+    for work in [lambda: x @ x, lambda: torch.conv2d(image, x[..., None, None])] * 50:
         began = time.perf_counter()
         work()[0, 0].sum().item()
         times.append(time.perf_counter() - began)
