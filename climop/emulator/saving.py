@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -67,29 +68,29 @@ def load_model(model: str | Path | Emulator = "starter") -> Emulator:
         tensors = load_file(path)
     except (SafetensorError, OSError) as error:
         raise ClimopError(f"{path} is missing or cut short ({error}). Copy it again.") from None
-    for name, axes in (
-        ("valid", (len(spec.outputs), *spec.domain.shape)),
-        ("power", (len(spec.outputs), -1)),
-    ):
-        shape = tensors.get(name, torch.empty(())).shape
-        if len(shape) != len(axes) or any(
-            n not in (-1, m) for n, m in zip(axes, shape, strict=True)
-        ):
+    shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+
+    def compare(expected: Mapping[str, tuple[int, ...]], names: Iterable[str]) -> None:
+        for name in (name for name in names if shapes.get(name) != expected.get(name)):
             raise ClimopError(f"{path} does not belong to its {SPEC_FILE}: '{name}' differs.")
-    degrees = tensors["power"].shape[1]
-    # A model with no storage comes first, so that only what the file holds is ever allocated.
-    # A network of the user's may need values to be built.
-    with torch.device("meta") if spec.model.built_in else torch.random.fork_rng(devices=[]):
-        expected = Emulator(spec, degrees).state_dict()
-    for name in expected.keys() | tensors.keys():
-        if (
-            name not in tensors
-            or name not in expected
-            or tensors[name].shape != expected[name].shape
-        ):
-            raise ClimopError(f"{path} does not belong to its {SPEC_FILE}: '{name}' differs.")
-    with torch.random.fork_rng(devices=[]):
+
+    def build() -> Emulator:
         emulator = Emulator(spec, degrees)
+        expected = {name: tuple(tensor.shape) for name, tensor in emulator.state_dict().items()}
+        compare(expected, [*expected, *shapes])
+        return emulator
+
+    outputs, degrees = len(spec.outputs), (shapes.get("power") or (0,))[-1]
+    compare(
+        {"valid": (outputs, *spec.domain.shape), "power": (outputs, degrees)}, ["valid", "power"]
+    )
+    # A stranger's model is first built without storage, so that only what its file holds is ever
+    # allocated. That takes a second, and a network of the user's may need values to be built.
+    if spec.model.built_in and path.parent.parent != BUNDLED:
+        with torch.device("meta"):
+            build()
+    with torch.random.fork_rng(devices=[]):
+        emulator = build()
     emulator.load_state_dict(tensors)
     return emulator.requires_grad_(False)
 

@@ -18,7 +18,7 @@ from climop.training.roles import assign_roles
 
 # A smaller record is held in memory, and a larger one read as it is needed.
 MEMORY_BYTES = 6 * 2**30
-_BLOCK_BYTES = 2**26
+_BLOCK_BYTES = 2**24
 
 
 def _step(times: np.ndarray, wanted: str | None) -> np.timedelta64:
