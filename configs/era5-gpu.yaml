@@ -5,6 +5,7 @@
 model: {width: 256, depth: 8, inner_latitudes: 96, knots: 16}
 minutes: 1440
 epochs: 100
+step: {clip: 12}  # storms stand out more on a fine grid
 batch: 8
 learning_rate: 0.002
 ema: 0.999

@@ -7,7 +7,7 @@ data:
   static: []
   validation: 0.02
 model: {width: 64, depth: 4, inner_latitudes: 32}
-step: {diurnal: false}
+step: {diurnal: false, clip: null}
 stages:
   - {share: 0.8}
   - {share: 0.2, lengths: [4], gradient_steps: 2}

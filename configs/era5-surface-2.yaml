@@ -11,6 +11,7 @@ data: {start: 2025-12-01, end: 2026-01-31, validation: 0}
 stages:
   - {share: 0.6, loss: l2}
   - {share: 0.4, loss: l2, lengths: [4, 8], gradient_steps: 4}
+step: {clip: null}
 steps: 600
 learning_rate: 0.003
 tuning: {share: 0.6, years: 3}

@@ -9,6 +9,7 @@ name: ocean
 data: {prognostic: [adt]}
 model: {arch: fno, width: 12, depth: 2, modes: 16, position: false}
 step:
+  clip: null
   diurnal: false
   damping: 0.01  # eddies live for months
   residual_noise: false

@@ -5,7 +5,7 @@ data:
   start: 2001-04-01  # the stratosphere is still spinning up before this
   validation: 0.02
 model: {width: 80, depth: 3, inner_latitudes: 32}
-step: {diurnal: false}  # the GCM has no day and night
+step: {diurnal: false, clip: null}  # the GCM has no day and night
 stages: [{loss: l2}]
 steps: 6000
 batch: 4

@@ -12,7 +12,7 @@ data:
   diagnostic: [tp, t2m]
   start: 2001-04-01
   validation: 0.02
-step: {diurnal: false}
+step: {diurnal: false, clip: null}
 stages:
   - {loss: crps, lengths: [2, 2, 4, 6, 8, 12], gradient_steps: 2}
 steps: 1100

@@ -23,7 +23,7 @@ MAX_SPEC_BYTES = 10_000_000
 _ADDED: dict[str, Any] = {
     **dict.fromkeys(("plane", "unfolded", "inflation"), True),
     "model": {"inner_points", "patch", "nodes", "options"},
-    "step": {"climate"},
+    "step": {"climate", "clip"},
 }
 
 

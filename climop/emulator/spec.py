@@ -52,6 +52,8 @@ class StepConfig(Settings):
     diurnal: bool = True
     # The share of its anomaly that a field loses in a day, unless the network puts it back.
     damping: float = Field(0.1, ge=0, lt=1)
+    # Hold the network's inputs within this many of their usual sizes. New climate models have 6.
+    clip: float | None = Field(None, gt=0)
     # Let a linear model carry each field's global mean, instead of the network.
     global_means: bool = True
     # Add noise with the covariance of the network's errors.

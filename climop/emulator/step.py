@@ -252,7 +252,9 @@ class Emulator(nn.Module):
             inputs.append(now.new_zeros(len(now), channels, *now.shape[2:]))
         kept = (1 - self.spec.step.damping) ** (self.spec.step_seconds / 86400)
         base[:, :count].add_(anomaly, alpha=kept)
-        return torch.cat(inputs, dim=1), base
+        joined, clip = torch.cat(inputs, dim=1), self.spec.step.clip
+        # Beyond what it saw in training, as in a rare burst of a jet, a network can run away.
+        return joined if clip is None else joined.clamp_(-clip, clip), base
 
     def without_means(self, maps: Tensor) -> Tensor:
         """Remove the means that `GlobalMeans` carries from (..., output, latitude, longitude)."""

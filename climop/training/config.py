@@ -10,6 +10,8 @@ from climop.models import ModelConfig
 from climop.settings import Names, Settings, lower
 
 DEFAULT_MINUTES = 10.0
+CLIMATE: dict[str, Any] = {"step": {"clip": 6}}
+"""The defaults for the Earth that a saved model's file does not imply."""
 IDEALISED: dict[str, Any] = {
     "step": {
         "climate": False,

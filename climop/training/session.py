@@ -25,7 +25,7 @@ from climop.sphere.insolation import YEAR_DAYS
 from climop.tensor_files import unpack
 from climop.training import tuning
 from climop.training.calibration import calibrate
-from climop.training.config import IDEALISED, Recipe
+from climop.training.config import CLIMATE, IDEALISED, Recipe
 from climop.training.loop import Trainer, budget_seconds
 from climop.training.objective import Objective
 from climop.training.record import Record
@@ -50,8 +50,8 @@ def _recipe(
     data: xr.Dataset,
 ) -> Recipe:
     """Lay the recipe over the defaults for this data, and the architecture of a starting model."""
-    # Whether there is a day and a night depends on the data, not on the model.
-    kept, own = {"model", "step"}, {"step": {"diurnal"}}
+    # Whether there is a day and a night depends on the data, as does the inputs' range.
+    kept, own = {"model", "step"}, {"step": {"diurnal", "clip"}}
     base = source.spec.model_dump(include=kept, exclude=own) if source else {}
     base |= {"learning_rate": _FINE_TUNING_RATE} if source else {}
     from_file = isinstance(config, str | Path)
@@ -62,6 +62,8 @@ def _recipe(
     climate = given["step"].get("climate") if isinstance(given.get("step"), Mapping) else None
     if not (climate if climate is not None else not planar and "sample" not in data.dims):
         given = merge(IDEALISED | {"model": {"arch": "fno" if planar else "sfno"}}, given)
+    else:
+        given = merge(CLIMATE, given)
     return Recipe.check(given, str(config) if from_file else "the recipe")
 
 

@@ -35,6 +35,8 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 # the size of the one-step errors, which are the tendencies that drive that weather. Taking less
 # would make the tuning overshoot and swing.
 _RESPONSE = 10
+# Each raises the damping. More of that would cost the model its skill, and cure nothing.
+_MOST_BLOW_UPS = 4
 # Fields share their variance, so the noise of one cannot always mend its own. This pull towards
 # the other fields' change keeps it from running away in the attempt.
 _GAIN_LEAK = 0.2
@@ -193,9 +195,12 @@ def tune(objective: Objective, seconds: float, years: float) -> float:
                 # rounds takes it out.
                 for mean, tensor in zip(means, tuned, strict=True):
                     mean.lerp_(tensor, 3 / (adjusted + 2))
+            elif runs.rounds - adjusted > _MOST_BLOW_UPS:
+                log.warning("Free runs keep blowing up. Lower learning_rate or step.clip.")
+                break
             else:
                 step = model.spec.step
-                damping = 1 - 0.95 * (1 - step.damping)
+                damping = 1 - 0.98 * (1 - step.damping)
                 log.info("A free run blew up. Raising the damping to %.3g a day.", damping)
                 model.spec = model.spec.replace(step=step.model_dump() | {"damping": damping})
             elapsed = ranks.highest(time.monotonic() - began)[0] * (runs.rounds + 0.5) / runs.rounds

@@ -140,3 +140,11 @@ def test_global_means_follow_their_forcing_whatever_the_network_does(waves, fit)
     )
     assert warm - cool == pytest.approx(1.5, rel=0.05)
     assert cool == pytest.approx(model.spec.fields[0].mean, abs=0.05)
+
+
+def test_a_wild_state_reaches_the_network_clipped_and_is_itself_kept(seasonal):
+    model, record = seasonal
+    state = initial_state(model, record, record.time.values[-1:])
+    state.fields[0, :, 1, 5, 7] += 500
+    inputs, base = model.prepare(state, Forcing(model)(state.time), None)
+    assert inputs.abs().max() == 6 and base[0, 1, 5, 7] > 700
